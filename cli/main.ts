@@ -1,0 +1,21 @@
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { messageOf } from '../protocol/errors.ts';
+import { addRunCommand } from './run-command.ts';
+
+const { version } = createRequire(import.meta.url)('#package') as { version: string };
+
+// Each command declares its options here and imports its work only when it runs, so that `mig run` starts quickly.
+const program = new Command('mig')
+  .description('Run unmodified programs on remote files, fetching only what they read.')
+  .version(version)
+  .enablePositionalOptions()
+  .showHelpAfterError('(add --help for the options and examples)');
+addRunCommand(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(`mig: ${messageOf(error)}`);
+  process.exitCode = 1;
+}
