@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { messageOf } from '../protocol/errors.ts';
+import { addOperatorCommands } from './operator-commands.ts';
 import { addRunCommand } from './run-command.ts';
 
 const { version } = createRequire(import.meta.url)('#package') as { version: string };
@@ -12,6 +13,7 @@ const program = new Command('mig')
   .enablePositionalOptions()
   .showHelpAfterError('(add --help for the options and examples)');
 addRunCommand(program);
+addOperatorCommands(program);
 
 try {
   await program.parseAsync();
