@@ -1,0 +1,137 @@
+import { MigError } from '../errors.ts';
+import type { Profile } from '../profile.ts';
+import { type Address, follow } from './address.ts';
+import type { BodySink, Head, Receiver, Request } from './connection.ts';
+import { type Manners, Origin } from './origin.ts';
+import { Transient } from './transient.ts';
+
+const MAX_REDIRECTS = 10;
+const LONGEST_SILENCE_MS = 30_000;
+const ERROR_BODY_BYTES = 16 * 1024;
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+const PASSING = new Set([408, 425, 429, 500, 502, 503, 504]);
+
+/** A reply that says no. `code` and `message` are the server's own where it is one of ours. */
+export class Refusal extends MigError {
+  readonly head: Head;
+
+  constructor(address: Address, head: Head, body: string) {
+    const { code, message } = explanationIn(body);
+    super(code ?? `http-${head.status}`, message ?? `${address.label} answered ${head.status}${hintFor(head.status)}`);
+    this.head = head;
+  }
+}
+
+function explanationIn(body: string): { code?: string; message?: string } {
+  try {
+    const { code, message } = JSON.parse(body).error;
+    // Control characters from a server must not reach a terminal.
+    return typeof code === 'string' ? { code, message: message.replace(/\p{Cc}/gu, '?') } : {};
+  } catch {
+    return {};
+  }
+}
+
+function hintFor(status: number): string {
+  if (status === 401 || status === 403) return ' (access denied). A private source may need --header or a fresh link';
+  if (status === 404 || status === 410) return ' (not found)';
+  return status === 407 ? ' (the proxy wants a user and password in http_proxy)' : '';
+}
+
+function retryAfterMs({ headers }: Head): number {
+  const asked = headers['retry-after'] ?? '0';
+  return (/^\d+$/.test(asked) ? Number(asked) * 1000 : Date.parse(asked) - Date.now()) || 0;
+}
+
+export interface ClientOptions extends Manners {
+  profile?: Profile;
+  /** More request headers, by origin. Like the profile's credentials, they go to that origin alone. */
+  headers?: Map<string, Record<string, string>>;
+}
+
+export type Call = Omit<Request, 'stallMs' | 'headers'> & Partial<Request> & { urgent?: boolean };
+
+/** Makes requests, follows redirects, and turns every reply but a success into a Transient or a Refusal. */
+export class HttpClient {
+  private readonly options: ClientOptions;
+  private readonly origins = new Map<string, Origin>();
+  private readonly logins = new Map<string, string>();
+
+  constructor(options: ClientOptions) {
+    this.options = options;
+    const { profile } = options;
+    if (profile?.token) this.logins.set(profile.url, `Bearer ${profile.token}`);
+  }
+
+  get requests(): number {
+    return [...this.origins.values()].reduce((sum, origin) => sum + origin.requests, 0);
+  }
+
+  origin(address: Address): Origin {
+    let origin = this.origins.get(address.origin);
+    if (!origin) {
+      const { profile } = this.options;
+      origin = new Origin(address, this.options, profile?.url === address.origin ? profile.identity : undefined);
+      this.origins.set(address.origin, origin);
+    }
+    return origin;
+  }
+
+  /** Gives the address that answered in the end. */
+  async send(call: Call, receiver: Receiver): Promise<Address> {
+    let { address } = call;
+    for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
+      const other = await this.sendOnce(call, address, receiver);
+      if (!other) return address;
+      const { head, body } = other;
+      if (PASSING.has(head.status)) {
+        if (head.status === 429 || head.status === 503) this.origin(address).slowDown();
+        const said = explanationIn(body).message;
+        throw new Transient(`it answered ${head.status}${said ? ` (${said})` : ''}`, retryAfterMs(head));
+      }
+      const { location } = head.headers;
+      if (!REDIRECTS.has(head.status) || !location || call.method !== 'GET') throw new Refusal(address, head, body);
+      const next = follow(address, location);
+      if (address.secure && !next.secure) {
+        throw new MigError('bad-reply', `${address.label} redirects to ${next.label}, which is not encrypted`);
+      }
+      address =
+        next.origin === address.origin ? { ...next, authorization: next.authorization ?? address.authorization } : next;
+    }
+    throw new MigError('bad-reply', `${call.address.label} redirects more than ${MAX_REDIRECTS} times`);
+  }
+
+  cancel(reason: Error = new MigError('cancelled', 'the transfer was cancelled')): void {
+    for (const origin of this.origins.values()) origin.cancel(reason);
+  }
+
+  /** Gives back any reply that is not a success. */
+  private async sendOnce(
+    call: Call,
+    address: Address,
+    receiver: Receiver,
+  ): Promise<{ head: Head; body: string } | undefined> {
+    const authorization = address.authorization ?? this.logins.get(address.origin);
+    const headers = {
+      'user-agent': 'mig',
+      ...(authorization && { authorization }),
+      ...this.options.headers?.get(address.origin),
+      'accept-encoding': 'identity',
+      ...call.headers,
+    };
+    // A silent server must be noticed well within our patience.
+    const stallMs = call.stallMs ?? Math.min(LONGEST_SILENCE_MS, Math.max(1000, this.options.patienceMs / 4));
+    let other: { head: Head; body: string } | undefined;
+    const receive = (head: Head): BodySink => {
+      if (head.status < 300) return receiver(head);
+      const reply = { head, body: '' };
+      other = reply;
+      return (bytes) => {
+        reply.body += bytes.toString();
+        return reply.body.length < ERROR_BODY_BYTES;
+      };
+    };
+    await this.origin(address).send({ ...call, address, headers, stallMs }, receive, call.urgent);
+    return other;
+  }
+}

@@ -1,0 +1,173 @@
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import ms from 'ms';
+import { MigError } from '../errors.ts';
+import type { Address } from './address.ts';
+import { Connection, type Receiver, type Request } from './connection.ts';
+import { Dialer, type Identity } from './dial.ts';
+import { Transient } from './transient.ts';
+
+/** Enough to keep a long link full of small requests, and few enough to be polite. */
+const MAX_CONNECTIONS = 32;
+/** Kept beyond those for requests that a reader is waiting on. */
+const URGENT_CONNECTIONS = 8;
+const LONGEST_BACKOFF_MS = 5000;
+/** A shorter outage is not worth a line. */
+const QUIET_OUTAGE_MS = 1000;
+
+export interface Manners {
+  /** How long a server may stay away before a request fails. */
+  patienceMs: number;
+  /** Hears what we are waiting for. */
+  notify: (message: string) => void;
+}
+
+/** The connections to one server, and how it has been behaving. */
+export class Origin {
+  requests = 0;
+  private readonly name: string;
+  private readonly dialer: Dialer;
+  private readonly manners: Manners;
+  private readonly idle: Connection[] = [];
+  private readonly busy = new Set<Connection>();
+  private readonly queue: (() => void)[] = [];
+  private stopping = Origin.newStop();
+  private active = 0;
+  private limit = MAX_CONNECTIONS;
+  private downSince?: number;
+  private announced = false;
+
+  constructor(address: Address, manners: Manners, identity?: Identity) {
+    this.name = address.origin;
+    this.dialer = new Dialer(address, identity);
+    this.manners = manners;
+  }
+
+  private static newStop(): AbortController {
+    const controller = new AbortController();
+    setMaxListeners(0, controller.signal);
+    return controller;
+  }
+
+  /** Whether a request that nobody is waiting on would start now. */
+  get hasRoom(): boolean {
+    return this.active < this.limit && this.downSince === undefined;
+  }
+
+  async send(request: Request, receiver: Receiver, urgent = false): Promise<void> {
+    const { signal } = this.stopping;
+    if (this.active < this.limit + (urgent ? Math.min(this.limit, URGENT_CONNECTIONS) : 0)) this.active++;
+    else await new Promise<void>((start) => (urgent ? this.queue.unshift(start) : this.queue.push(start)));
+    try {
+      for (;;) {
+        signal.throwIfAborted();
+        const kept = this.takeIdle();
+        const connection = kept ?? (await this.open(request.stallMs, signal));
+        try {
+          return await this.exchange(connection, request, receiver);
+        } catch (error) {
+          // A kept connection may have been closed just as we took it.
+          if (!kept || connection.heardOrStalled || !(error instanceof Transient)) throw error;
+        }
+      }
+    } finally {
+      this.active--;
+      while (this.queue.length > 0 && this.active < this.limit) {
+        this.active++;
+        this.queue.shift()?.();
+      }
+    }
+  }
+
+  /** Repeats `attempt` through passing failures, until it has got nowhere for as long as our patience lasts. */
+  async persist<T>(attempt: (progressed: () => void) => Promise<T>): Promise<T> {
+    const { signal } = this.stopping;
+    let failingSince: number | undefined;
+    let failures = 0;
+    const progressed = (): void => {
+      failingSince = undefined;
+      failures = 0;
+      this.recover();
+    };
+    for (;;) {
+      try {
+        const result = await attempt(progressed);
+        this.recover();
+        return result;
+      } catch (error) {
+        signal.throwIfAborted();
+        if (!(error instanceof Transient)) {
+          this.downSince = undefined;
+          throw error;
+        }
+        failingSince ??= performance.now();
+        this.downSince ??= failingSince;
+        const backoff = Math.min(20 * 2 ** failures++, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2);
+        await sleep(this.pause(error, Math.min(failingSince, this.downSince), backoff), undefined, { signal });
+      }
+    }
+  }
+
+  /** The server has asked for less load. */
+  slowDown(): void {
+    this.limit = Math.max(1, Math.min(this.limit, this.active) / 2);
+  }
+
+  /** Fails every request under way, and closes all connections. Later requests start afresh. */
+  cancel(reason: Error): void {
+    this.stopping.abort(reason);
+    this.stopping = Origin.newStop();
+    for (const connection of [...this.busy, ...this.idle.splice(0)]) connection.close(reason);
+  }
+
+  private pause(failure: Transient, since: number, backoff: number): number {
+    const { patienceMs, notify } = this.manners;
+    const waited = performance.now() - since;
+    const left = patienceMs - waited;
+    if (left <= 0)
+      throw new MigError('unreachable', `gave up on ${this.name} after ${ms(patienceMs)}: ${failure.message}`);
+    const pause = Math.min(Math.max(backoff, failure.retryAfterMs), left);
+    if (!this.announced && waited + pause >= QUIET_OUTAGE_MS) {
+      this.announced = true;
+      notify(`waiting up to ${ms(patienceMs)} for ${this.name}: ${failure.message}`);
+    }
+    return pause;
+  }
+
+  private recover(): void {
+    if (this.announced) this.manners.notify(`${this.name} is answering again`);
+    this.announced = false;
+    this.downSince = undefined;
+  }
+
+  private takeIdle(): Connection | undefined {
+    let connection = this.idle.pop();
+    while (connection && !connection.isOpen) connection = this.idle.pop();
+    return connection;
+  }
+
+  private async open(limitMs: number, stop: AbortSignal): Promise<Connection> {
+    const dialing = new AbortController();
+    const abort = (): void => dialing.abort();
+    const timer = setTimeout(abort, limitMs);
+    stop.addEventListener('abort', abort);
+    try {
+      return await Connection.open(this.dialer, dialing.signal);
+    } finally {
+      clearTimeout(timer);
+      stop.removeEventListener('abort', abort);
+    }
+  }
+
+  private async exchange(connection: Connection, request: Request, receiver: Receiver): Promise<void> {
+    this.requests++;
+    this.busy.add(connection);
+    try {
+      await connection.send(request, receiver);
+      this.limit = Math.min(MAX_CONNECTIONS, this.limit + 1 / this.limit);
+      if (connection.isOpen) this.idle.push(connection);
+    } finally {
+      this.busy.delete(connection);
+    }
+  }
+}

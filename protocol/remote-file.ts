@@ -1,0 +1,148 @@
+import { MigError } from './errors.ts';
+import type { Address } from './http/address.ts';
+import { type HttpClient, Refusal } from './http/client.ts';
+import type { BodySink, Head } from './http/connection.ts';
+import { Transient } from './http/transient.ts';
+
+/** A server that ignores Range now and then sends the file from its start. We read past this much to reach our bytes. */
+const MAX_SKIPPED_BYTES = 64 * 1024 * 1024;
+
+/** What tells one version of a file from another. */
+export interface Version {
+  size: number;
+  etag?: string;
+  lastModified?: string;
+}
+
+/** Must use the bytes before it returns: the buffer is reused. */
+export type RangeSink = (bytes: Buffer, offset: number) => void;
+
+export interface ReadOptions {
+  /** A reader is waiting. */
+  urgent?: boolean;
+  onSent?: () => void;
+}
+
+export function isStrong(etag = ''): boolean {
+  return /^"[^"]*"$/.test(etag);
+}
+
+/** Some servers drop the quotes or add W/ on some replies only. */
+const bare = (etag: string): string => etag.replace(/^W\//, '').replaceAll('"', '');
+
+/** Which bytes of which version a successful reply holds. `size` is undefined where the reply does not tell. */
+export function describeReply(
+  { status, headers }: Head,
+  label: string,
+): Partial<Version> & { start: number; end?: number } {
+  const encoding = headers['content-encoding'];
+  if (encoding && encoding.toLowerCase() !== 'identity') {
+    throw new MigError(
+      'bad-reply',
+      `${label} came with Content-Encoding "${encoding}", though we asked for the bytes as they are`,
+    );
+  }
+  const validators = { etag: headers.etag, lastModified: headers['last-modified'] };
+  const length =
+    headers['content-length'] && !headers['transfer-encoding'] ? Number(headers['content-length']) : undefined;
+  // A few servers say 200 for a range.
+  if (status === 200 && !headers['content-range']) return { ...validators, start: 0, end: length, size: length };
+  const [, first, last, total] =
+    /^bytes[ =](\d{1,15})-(\d{1,15})\/(\d{1,15}|\*)$/i.exec(headers['content-range'] ?? '') ?? [];
+  const [start, end, size] = [Number(first), Number(last) + 1, total === '*' ? undefined : Number(total)];
+  if (
+    (status !== 200 && status !== 206) ||
+    !(start < end) ||
+    end > (size ?? end) ||
+    (length ?? end - start) !== end - start
+  ) {
+    throw new MigError('bad-reply', `${label} answered a range request with ${status} and no valid Content-Range`);
+  }
+  return { ...validators, start, end, size };
+}
+
+/** One version of a file on a server. Every read gives that version's bytes, or fails. */
+export class RemoteFile {
+  readonly label: string;
+  readonly version: Version;
+  readonly address: Address;
+  private readonly client: HttpClient;
+  /** Where redirects led last time. */
+  private shortcut: Address;
+
+  constructor(client: HttpClient, address: Address, version: Version, label = address.label, shortcut = address) {
+    this.client = client;
+    this.address = address;
+    this.version = version;
+    this.label = label;
+    this.shortcut = shortcut;
+  }
+
+  /** Whether a read that nobody is waiting on would start now. */
+  get hasRoom(): boolean {
+    return this.client.origin(this.shortcut).hasRoom;
+  }
+
+  /** Gives `sink` each byte of the range once, in order, resuming after failures that may pass. */
+  async read(offset: number, length: number, sink: RangeSink, options: ReadOptions = {}): Promise<void> {
+    const end = offset + length;
+    let position = offset;
+    await this.client.origin(this.address).persist(async (progressed) => {
+      while (position < end) {
+        const from = position;
+        await this.request(from, end, options, (bytes) => {
+          sink(bytes, position);
+          position += bytes.length;
+          progressed();
+        });
+        if (position === from) throw new Transient('the reply held none of the bytes asked for');
+      }
+    });
+  }
+
+  private async request(from: number, end: number, options: ReadOptions, take: (bytes: Buffer) => void): Promise<void> {
+    const { etag } = this.version;
+    const headers = { range: `bytes=${from}-${end - 1}`, ...(isStrong(etag) && { 'if-match': etag as string }) };
+    const address = this.shortcut;
+    try {
+      this.shortcut = await this.client.send({ method: 'GET', address, headers, ...options }, (head) =>
+        this.receive(head, from, end, take),
+      );
+    } catch (error) {
+      this.shortcut = this.address; // a signed link may have expired, or a mirror gone
+      if (!(error instanceof Refusal)) throw error;
+      if (address.target !== this.address.target || address.origin !== this.address.origin) {
+        return this.request(from, end, options, take);
+      }
+      if ([412, 416].includes(error.head.status)) throw this.changed();
+      throw [404, 410].includes(error.head.status) ? this.changed(`was removed (${error.head.status})`) : error;
+    }
+  }
+
+  private receive(head: Head, from: number, end: number, take: (bytes: Buffer) => void): BodySink {
+    const reply = describeReply(head, this.label);
+    const { size, etag, lastModified } = this.version;
+    const sameDate = !lastModified || !reply.lastModified || lastModified === reply.lastModified;
+    const same = etag && reply.etag ? bare(etag) === bare(reply.etag) && (isStrong(etag) || sameDate) : sameDate;
+    if (!same || (reply.size ?? size) !== size) throw this.changed();
+    if (reply.start > from)
+      throw new MigError('bad-reply', `${this.label} answered with other bytes than were asked for`);
+    if (from - reply.start > MAX_SKIPPED_BYTES) throw new Transient('it ignored the Range header');
+    // A proxy's own page, say, with nothing to show that it is our file.
+    if (reply.size === undefined && head.status === 200 && !(etag && reply.etag))
+      throw new Transient('it ignored the Range header');
+
+    const last = Math.min(end, reply.end ?? end);
+    let position = reply.start;
+    return (bytes) => {
+      const wanted = bytes.subarray(Math.max(0, from - position), Math.max(0, last - position));
+      position += bytes.length;
+      if (wanted.length > 0) take(wanted);
+      return position < last || (position === last && reply.end === last);
+    };
+  }
+
+  private changed(how = 'changed'): MigError {
+    return new MigError('changed', `${this.label} ${how} on the server while it was being read`);
+  }
+}

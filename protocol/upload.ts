@@ -1,0 +1,133 @@
+import { hash, randomUUID } from 'node:crypto';
+import { open } from 'node:fs/promises';
+import pLimit from 'p-limit';
+import { codeOf, MigError } from './errors.ts';
+import type { FileChange, Piece } from './files.ts';
+import type { Home } from './home.ts';
+import { inParallel, type Span, spans } from './parallel.ts';
+
+export const PIECE_BYTES = 2 * 1024 * 1024;
+/** With pieces of that size, enough to fill 1 Gbit/s at 100 ms. It also bounds the memory that all uploads use. */
+const PIECES_AT_ONCE = 8;
+const FILES_AT_ONCE = 32;
+
+const inTurn = pLimit(PIECES_AT_ONCE);
+const spareBuffers: Buffer[] = [];
+let zeros: Buffer | undefined;
+
+/** Fills the buffer from an offset of the file. */
+export type Reader = (into: Buffer, offset: number) => unknown;
+
+/** The staged bytes of one file. Nobody sees them until they are published. */
+export class Upload {
+  readonly id: string;
+  private readonly home: Home;
+  private readonly onSent: (bytes: number) => void;
+  /** By offset. */
+  private readonly staged = new Map<number, Piece>();
+  private used = false;
+
+  constructor(home: Home, onSent: (bytes: number) => void, id: string = randomUUID()) {
+    this.home = home;
+    this.onSent = onSent;
+    this.id = id;
+  }
+
+  /** Learns what an earlier attempt with the same id left on the server. */
+  async resume(): Promise<void> {
+    for (const piece of await this.home.staged(this.id)) this.staged.set(piece.offset, piece);
+  }
+
+  /** Sends the spans as they are now. */
+  send(parts: Iterable<Span>, read: Reader): Promise<void> {
+    return eachPiece(parts, read, (piece, bytes) => this.stage(piece, bytes));
+  }
+
+  /**
+   * Makes the staged bytes match a local file, up to `size`, and gives the pieces to publish. It sends only what differs
+   * from what is staged, and no piece of zeros.
+   */
+  async mirror(
+    path: string,
+    size: number,
+    options: { from?: number; onDone?: (bytes: number) => void } = {},
+  ): Promise<Piece[]> {
+    const file = await open(path);
+    const read: Reader = async (into, offset) => {
+      const { bytesRead } = await file.read(into, 0, into.length, offset);
+      if (bytesRead < into.length) throw new MigError('changed-locally', `${path} shrank while it was being sent`);
+    };
+    const pieces: Piece[] = [];
+    zeros ??= Buffer.alloc(PIECE_BYTES);
+    try {
+      await eachPiece(spans(options.from ?? 0, size, PIECE_BYTES), read, async (piece, bytes) => {
+        if (!zeros?.subarray(0, bytes.length).equals(bytes)) {
+          if (this.staged.get(piece.offset)?.sha256 !== piece.sha256) await this.stage(piece, bytes);
+          pieces.push(piece);
+        }
+        options.onDone?.(bytes.length);
+      });
+    } finally {
+      await file.close();
+    }
+    return inOrder(pieces);
+  }
+
+  /** For when the server turns out not to have what we sent. */
+  forget(): void {
+    this.staged.clear();
+  }
+
+  async discard(): Promise<void> {
+    if (this.used) await this.home.discard(this.id);
+  }
+
+  private async stage(piece: Piece, bytes: Buffer): Promise<void> {
+    this.used = true;
+    this.staged.delete(piece.offset);
+    await this.home.stage(this.id, piece, bytes);
+    this.staged.set(piece.offset, piece);
+    this.onSent(bytes.length);
+  }
+}
+
+function eachPiece(parts: Iterable<Span>, read: Reader, use: (piece: Piece, bytes: Buffer) => unknown): Promise<void> {
+  return inParallel(parts, PIECES_AT_ONCE, ({ offset, length }) =>
+    inTurn(async () => {
+      const buffer = spareBuffers.pop() ?? Buffer.allocUnsafeSlow(PIECE_BYTES);
+      const bytes = buffer.subarray(0, length);
+      await read(bytes, offset);
+      await use({ offset, length, sha256: hash('sha256', bytes, 'base64') }, bytes);
+      spareBuffers.push(buffer);
+    }),
+  );
+}
+
+const inOrder = (pieces: Piece[]): Piece[] => pieces.sort((a, b) => a.offset - b.offset);
+
+/** The digests of spans as they are now, which the server checks against what was staged. */
+export async function describePieces(parts: Iterable<Span>, read: Reader): Promise<Piece[]> {
+  const pieces: Piece[] = [];
+  await eachPiece(parts, read, (piece) => pieces.push(piece));
+  return inOrder(pieces);
+}
+
+/** Stages one file and describes the change. With `again`, it must assume that the server has nothing. */
+export type Stager = (again: boolean) => Promise<FileChange>;
+
+/** Stages the files and publishes them all at once. */
+export async function publish(home: Home, stagers: Stager[], folders: string[]): Promise<void> {
+  for (const again of [false, true]) {
+    const files: FileChange[] = [];
+    await inParallel(stagers, FILES_AT_ONCE, async (stage) => {
+      const change = await stage(again);
+      files.push(change.pieces.length > 0 ? change : { ...change, upload: undefined });
+    });
+    try {
+      return await home.commit({ key: randomUUID(), files, folders });
+    } catch (error) {
+      // The server may have lost staged bytes in a crash, or collected them during a long job.
+      if (again || codeOf(error) !== 'bad-digest') throw error;
+    }
+  }
+}

@@ -1,0 +1,15 @@
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { buildNative, isBuilt } from './build-native.js';
+
+const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
+
+const missing = [process.env.CC ?? 'cc', 'make', 'python3'].filter((tool) => spawnSync(tool, ['--version']).error);
+if (missing.length > 0) {
+  console.error(`Building MiG needs ${missing.join(' and ')}. On Debian: apt-get install gcc libc6-dev make python3`);
+  process.exit(1);
+}
+
+if (!isBuilt(inProject('native'), inProject('dist/native'))) buildNative(inProject('native'), inProject('dist/native'));
+const compiler = spawnSync(inProject('node_modules/.bin/tsc'), ['-p', inProject('')], { stdio: 'inherit' });
+process.exitCode = compiler.status ?? 1;
