@@ -1,0 +1,119 @@
+/** Assembles the HTTP application. serve.ts owns the port and the server's life. */
+import { createServer as createPlainServer, type RequestListener, type Server } from 'node:http';
+import { createServer as createTlsServer, type ServerOptions as TlsOptions } from 'node:https';
+import fastify, {
+  type FastifyBaseLogger,
+  type FastifyInstance,
+  type FastifyReply,
+  type FastifyRequest,
+  LogController,
+} from 'fastify';
+import { type Caller, refuseCrossSite } from './auth/authenticator.ts';
+import { Refusal } from './errors.ts';
+import { replyToUnparsed, replyWithError } from './http/error-replies.ts';
+import { addReadRoutes } from './http/read-routes.ts';
+import { limits } from './limits.ts';
+import type { Metrics } from './metrics.ts';
+import type { Services } from './services.ts';
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** Set on routes that need a user. */
+    caller: Caller;
+    refusal: Refusal | undefined;
+  }
+}
+
+export interface AppOptions {
+  log: FastifyBaseLogger;
+  /** Absent for plain HTTP. */
+  tls?: TlsOptions;
+  /** Whether only this machine can reach the server, so that metrics need no credentials. */
+  isLocal: boolean;
+}
+
+function createServer(listener: RequestListener, tls: TlsOptions | undefined): Server {
+  const options = {
+    maxHeaderSize: limits.headerBytes,
+    keepAliveTimeout: limits.keepAliveMs,
+    headersTimeout: limits.stallMs,
+    requestTimeout: 0,
+    noDelay: true,
+  };
+  const server = tls ? createTlsServer({ ...options, ...tls }, listener) : createPlainServer(options, listener);
+  // The go-ahead is given when the body is wanted, so that a refused upload is never sent.
+  return server.setTimeout(limits.stallMs).on('checkContinue', listener);
+}
+
+/** Counts every request. Logs changes and failures; successful reads only at level debug. */
+function observe(
+  request: FastifyRequest,
+  { raw: response }: FastifyReply,
+  metrics: Metrics,
+  log: FastifyBaseLogger,
+): void {
+  const start = performance.now();
+  response.on('close', () => {
+    const ms = performance.now() - start;
+    const { method, url, refusal } = request;
+    const status = response.writableEnded ? response.statusCode : 'aborted';
+    metrics.countRequest(method, status, ms / 1000);
+    const isRoutine = !refusal && (method === 'GET' || method === 'HEAD' || url.startsWith('/uploads/'));
+    if (isRoutine && log.level !== 'debug') return;
+    const isOurFault = refusal !== undefined && refusal.status >= 500 && refusal.cause !== undefined;
+    const user = (request.caller as Caller | undefined)?.user.name;
+    const err = isOurFault ? refusal.cause : undefined;
+    log[isOurFault ? 'error' : isRoutine ? 'debug' : 'info'](
+      { method, url, status, user, address: request.ip, ms: Math.round(ms), code: refusal?.code, err },
+      refusal?.message ?? 'request',
+    );
+  });
+}
+
+export function buildApp(services: Services, { log, tls, isLocal }: AppOptions): FastifyInstance {
+  const { authenticator, metrics } = services;
+  const app = fastify({
+    serverFactory: (listener) => createServer(listener, tls),
+    // Fastify's own notes on routine events repeat ours.
+    loggerInstance: log.child({}, { level: log.level === 'info' ? 'warn' : log.level }),
+    childLoggerFactory: (logger) => logger,
+    logController: new LogController({ disableRequestLogging: true }),
+    return503OnClosing: false,
+    forceCloseConnections: false,
+    routerOptions: { maxParamLength: limits.headerBytes },
+    frameworkErrors: replyWithError,
+    clientErrorHandler: replyToUnparsed,
+  });
+  app.decorateRequest('caller');
+  app.decorateRequest('refusal');
+  app.setErrorHandler(replyWithError);
+  app.setNotFoundHandler(({ method }) => {
+    throw new Refusal('not-found', `nothing answers ${method} at this address; files are under /files/`);
+  });
+  app.addHook('onRequest', (request, reply, done) => {
+    observe(request, reply, metrics, log);
+    refuseCrossSite(request.raw);
+    done();
+  });
+
+  app.get('/healthz', () => ({ status: 'ok' }));
+  app.get('/metrics', (request, reply) => {
+    if (!isLocal && !authenticator.identify(request.raw).user.operator) {
+      throw new Refusal('forbidden', 'metrics are for operators; use the profile of a user added with --operator');
+    }
+    reply.type(metrics.registry.contentType);
+    return metrics.registry.metrics();
+  });
+
+  app.register(async (fileApi) => {
+    fileApi.addHook('onRequest', (request, _reply, done) => {
+      request.caller = authenticator.identify(request.raw);
+      done();
+    });
+    // These routes read their own bodies, whatever type the client gives them.
+    fileApi.removeAllContentTypeParsers();
+    fileApi.addContentTypeParser('*', (_request, _body, done) => done(null));
+    addReadRoutes(fileApi, services);
+  });
+  return app;
+}

@@ -1,0 +1,112 @@
+import { X509Certificate } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import type { DataFolder } from '../data-folder.ts';
+import { Refusal } from '../errors.ts';
+import { View } from '../files/view.ts';
+import { type Accounts, credentialKey, type LiveAccounts, type User } from './accounts.ts';
+import { certificateCredential, oneLine, subjectCredential, tokenCredential } from './credentials.ts';
+
+/** Who sent a request, and the files that they can reach. */
+export interface Caller {
+  user: User;
+  view: View;
+}
+
+/** What a peer has proved to hold. Whether that still belongs to a user is asked anew for each request. */
+interface Proof {
+  key: string;
+  description: string;
+  expiresAt: number;
+}
+
+export class Authenticator {
+  readonly #data: DataFolder;
+  readonly #accounts: LiveAccounts;
+  readonly #foreignAuthorities: X509Certificate[];
+  readonly #proofs = new Map<Socket, Proof>();
+  #indexed?: Accounts;
+  #callers = new Map<string, Caller>();
+
+  constructor(data: DataFolder, accounts: LiveAccounts, foreignAuthorities: X509Certificate[]) {
+    this.#data = data;
+    this.#accounts = accounts;
+    this.#foreignAuthorities = foreignAuthorities;
+  }
+
+  identify(request: IncomingMessage): Caller {
+    const { socket } = request;
+    const known = this.#proofs.get(socket);
+    const proof = socket instanceof TLSSocket ? (known ?? this.#certificateProof(socket)) : tokenProof(request);
+    const caller = this.#callerWith(proof);
+    if (!caller) {
+      this.#proofs.delete(socket);
+      throw new Refusal(
+        'unauthenticated',
+        `${proof.description} is revoked, expired or belongs to no user here; ask the operator for a new profile`,
+      );
+    }
+    if (!known) socket.once('close', () => this.#proofs.delete(socket));
+    if (!socket.destroyed) this.#proofs.set(socket, proof);
+    return caller;
+  }
+
+  /** Ends transfers that began before their user's credential was revoked. */
+  disconnectRevoked(): void {
+    for (const [socket, proof] of this.#proofs) {
+      if (!this.#callerWith(proof)) socket.destroy();
+    }
+  }
+
+  #callerWith(proof: Proof): Caller | undefined {
+    const accounts = this.#accounts.current();
+    if (accounts !== this.#indexed) {
+      this.#indexed = accounts;
+      this.#callers = new Map();
+      for (const user of accounts.users) {
+        const shares = accounts.shares.filter(({ users }) => users === 'all' || users.includes(user.name));
+        const caller = { user, view: new View(this.#data.home(user.name), shares) };
+        for (const credential of user.credentials) this.#callers.set(credentialKey(credential), caller);
+      }
+    }
+    return Date.now() < proof.expiresAt ? this.#callers.get(proof.key) : undefined;
+  }
+
+  #certificateProof(socket: TLSSocket): Proof {
+    const der = socket.getPeerCertificate()?.raw;
+    if (!der) {
+      throw new Refusal('unauthenticated', 'no client certificate was sent; install a profile with "mig login FILE"');
+    }
+    const certificate = new X509Certificate(der);
+    const description = `the certificate "${oneLine(certificate.subject)}"`;
+    if (!socket.authorized) {
+      throw new Refusal(
+        'unauthenticated',
+        `${description} is not accepted (${socket.authorizationError}); ask the operator for a new profile`,
+      );
+    }
+    // Only a direct signature counts: any trusted CA could make an intermediate that bears another's name.
+    const isForeign = this.#foreignAuthorities.some(
+      (authority) => certificate.checkIssued(authority) && certificate.verify(authority.publicKey),
+    );
+    const credential = isForeign ? subjectCredential(certificate) : certificateCredential(certificate);
+    return { key: credentialKey(credential), description, expiresAt: Date.parse(certificate.validTo) };
+  }
+}
+
+function tokenProof(request: IncomingMessage): Proof {
+  const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
+  if (!token) throw new Refusal('unauthenticated', 'no bearer token was sent; install a profile with "mig login FILE"');
+  return { key: credentialKey(tokenCredential(token)), description: 'the token', expiresAt: Number.POSITIVE_INFINITY };
+}
+
+/** A browser presents its certificate whichever page asks, so requests that another site's page made are refused. */
+export function refuseCrossSite({ headers }: IncomingMessage): void {
+  const { origin, host, 'sec-fetch-site': site } = headers;
+  const isOwn =
+    site === undefined
+      ? origin === undefined || URL.parse(origin)?.host === (host ?? '')
+      : site === 'same-origin' || site === 'none';
+  if (!isOwn) throw new Refusal('cross-site', "another site's page made this request; open the address yourself");
+}

@@ -1,0 +1,29 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** Every limit that a client can meet. docs/server.md lists them for operators. */
+export const limits = {
+  /** Linux's NAME_MAX. */
+  nameBytes: 255,
+  /** Leaves a quarter of Linux's PATH_MAX for the data folder's own path. */
+  pathBytes: 3 * KiB,
+  pathDepth: 128,
+  /** Fits a move between two of the longest paths with every byte percent-encoded. */
+  headerBytes: 32 * KiB,
+  rangesPerRequest: 256,
+  listingEntries: 1_000_000,
+  /** A piece is held in memory until its digest has been checked. */
+  pieceBytes: 8 * MiB,
+  /** Further bodies of the same user wait their turn, which bounds that memory. */
+  bufferedBodiesPerUser: 32,
+  piecesPerUpload: 500_000,
+  uploadsPerUser: 100_000,
+  filesPerCommit: 100_000,
+  commitBytes: 64 * MiB,
+  /** Writes stop short of a full disk, so that journals and new folders always fit. */
+  spareDiskBytes: 16 * MiB,
+  /** Silence in the middle of a request or a reply. A slow transfer may take as long as it needs. */
+  stallMs: 120_000,
+  /** A job may compute for minutes between two reads. */
+  keepAliveMs: 600_000,
+} as const;

@@ -1,0 +1,165 @@
+/** The server's life: lock the data folder, finish interrupted commits, listen, tidy up, and stop gracefully. */
+import { existsSync, mkdirSync } from 'node:fs';
+import type { Server } from 'node:http';
+import type { Server as TlsServer } from 'node:https';
+import type { AddressInfo, Socket } from 'node:net';
+import type { SecureContextOptions } from 'node:tls';
+import type { FastifyInstance } from 'fastify';
+import { type LevelWithSilent, type Logger, pino } from 'pino';
+import { codeOf, MigError, messageOf } from '../protocol/errors.ts';
+import { Address, type AddressOptions } from './address.ts';
+import { buildApp } from './app.ts';
+import { editAccounts, LiveAccounts } from './auth/accounts.ts';
+import { Authenticator } from './auth/authenticator.ts';
+import { Authority } from './auth/authority.ts';
+import { readAuthorities } from './auth/credentials.ts';
+import { provideProfile } from './auth/profiles.ts';
+import { DataFolder } from './data-folder.ts';
+import { Gates } from './files/gates.ts';
+import { OpenFiles } from './files/open-files.ts';
+import { Metrics } from './metrics.ts';
+import { tryLock } from './system/linux.ts';
+
+export interface ServerOptions extends AddressOptions {
+  data: string;
+  /** 0 picks a free port. */
+  port: number;
+  /** Files with the certificates of other CAs whose users may connect. */
+  trustCa?: string[];
+  /** How long an upload that nobody touches is kept. */
+  keepUploadsMs?: number;
+  /** How long requests under way get to finish when the server stops. */
+  graceMs?: number;
+  logLevel?: LevelWithSilent;
+}
+
+export interface RunningServer {
+  url: string;
+  close(): Promise<void>;
+}
+
+const DAY_MS = 86_400_000;
+const DEFAULT_GRACE_MS = 10_000;
+const REVOCATION_CHECK_MS = 1000;
+
+type Cleanup = () => unknown;
+
+export async function startServer(options: ServerOptions): Promise<RunningServer> {
+  const cleanups: Cleanup[] = [];
+  let closed: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    (closed ??= (async () => {
+      for (const cleanup of cleanups.reverse()) await cleanup();
+    })());
+  try {
+    return { url: await start(options, (cleanup) => cleanups.push(cleanup)), close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+async function start(options: ServerOptions, atClose: (cleanup: Cleanup) => void): Promise<string> {
+  const address = new Address(options);
+  const foreignAuthorities = (options.trustCa ?? []).flatMap(readAuthorities);
+  if (options.plainHttp && foreignAuthorities.length > 0) {
+    throw new MigError('bad-option', '--trust-ca needs HTTPS; leave it or --plain-http out');
+  }
+  const log = pino({ level: options.logLevel ?? 'info' }, process.stderr);
+  const data = DataFolder.create(options.data);
+  const unlock = tryLock(data.serverLock);
+  if (!unlock) throw new MigError('busy', `another server is using ${data.root}; stop it, or choose another --data`);
+  atClose(unlock);
+
+  const authority = await Authority.loadOrCreate(data);
+  const secureContext = async (): Promise<SecureContextOptions> => ({
+    ...(await authority.issueForServer(address.hosts)),
+    ca: [authority.pem, ...foreignAuthorities.map(String)],
+    allowPartialTrustChain: true,
+  });
+  // A missing or bad certificate is refused per request, where the reply can say why.
+  const tls = options.plainHttp
+    ? undefined
+    : { ...(await secureContext()), requestCert: true, rejectUnauthorized: false };
+
+  const accounts = new LiveAccounts(data);
+  atClose(() => accounts.close());
+  const files = new OpenFiles();
+  atClose(() => files.close());
+  const gates = new Gates();
+  const metrics = new Metrics();
+  const authenticator = new Authenticator(data, accounts, foreignAuthorities);
+
+  const app = buildApp({ authenticator, files, gates, metrics }, { log, tls, isLocal: address.isLocal });
+  const sockets = trackSockets(app.server);
+  metrics.gauge('mig_connections', 'Open connections.', () => sockets.size);
+  atClose(() => drain(app, sockets, options.graceMs ?? DEFAULT_GRACE_MS));
+
+  // Profiles are ready before a known port answers. A port yet to be picked is one that nobody is waiting on.
+  if (options.port !== 0) await prepareAccounts(data, authority, address.url(options.port));
+  const url = address.url(await listen(app, address.listen, options.port));
+  if (options.port === 0) await prepareAccounts(data, authority, url);
+
+  atClose(repeat(log, REVOCATION_CHECK_MS, () => authenticator.disconnectRevoked()));
+  if (tls) atClose(repeat(log, DAY_MS, async () => (app.server as TlsServer).setSecureContext(await secureContext())));
+  log.info({ url, listen: app.server.address(), data: data.root }, 'listening');
+  return url;
+}
+
+/** Makes the user admin at the first start, and points the stored profiles at `url`. */
+function prepareAccounts(data: DataFolder, authority: Authority, url: string): Promise<void> {
+  return editAccounts(data, async (accounts) => {
+    const isFirstStart = !existsSync(data.accounts);
+    if (isFirstStart) accounts.users.push({ name: 'admin', operator: true, credentials: [] });
+    accounts.url = url;
+    for (const user of accounts.users) {
+      mkdirSync(data.home(user.name), { recursive: true });
+      if (isFirstStart || existsSync(data.profile(user.name))) await provideProfile(data, authority, user, url);
+    }
+  });
+}
+
+async function listen(app: FastifyInstance, host: string, port: number): Promise<number> {
+  try {
+    await app.listen({ host, port });
+    return (app.server.address() as AddressInfo).port;
+  } catch (cause) {
+    const advice = codeOf(cause) === 'EADDRINUSE' ? 'it is in use; choose another --port' : messageOf(cause);
+    throw new MigError('cannot-listen', `cannot listen on ${host} port ${port}: ${advice}`, { cause });
+  }
+}
+
+function trackSockets(server: Server): Set<Socket> {
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket) => {
+    sockets.add(socket);
+    socket.once('close', () => sockets.delete(socket));
+  });
+  return sockets;
+}
+
+/** Takes no new connections, and ends each open one when its reply is out or the grace is over. */
+async function drain(app: FastifyInstance, sockets: Set<Socket>, graceMs: number): Promise<void> {
+  const deadline = Date.now() + graceMs;
+  const timer = setInterval(() => {
+    app.server.closeIdleConnections();
+    if (Date.now() >= deadline) for (const socket of sockets) socket.destroy();
+  }, 20);
+  await app.close();
+  clearInterval(timer);
+}
+
+/** Runs a chore at intervals, never two at once. Returns the function that stops it. */
+function repeat(log: Logger, intervalMs: number, chore: () => unknown): Cleanup {
+  let running: Promise<unknown> | undefined;
+  const timer = setInterval(() => {
+    running ??= Promise.resolve()
+      .then(chore)
+      .catch((err) => log.error({ err }, 'housekeeping failed'))
+      .finally(() => (running = undefined));
+  }, intervalMs);
+  return () => {
+    clearInterval(timer);
+    return running;
+  };
+}

@@ -1,0 +1,12 @@
+import type { Authenticator } from './auth/authenticator.ts';
+import type { Gates } from './files/gates.ts';
+import type { OpenFiles } from './files/open-files.ts';
+import type { Metrics } from './metrics.ts';
+
+/** What routes work with. */
+export interface Services {
+  authenticator: Authenticator;
+  files: OpenFiles;
+  gates: Gates;
+  metrics: Metrics;
+}

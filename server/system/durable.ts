@@ -1,0 +1,46 @@
+import { statSync } from 'node:fs';
+import { open, rename, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { syncFileSystem } from './linux.ts';
+
+/** Past this many, one flush of the file system is cheaper than one for each, though it flushes others' data too. */
+const MOST_SINGLE_FLUSHES = 64;
+
+async function syncOne(path: string): Promise<void> {
+  const handle = await open(path, 'r');
+  try {
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}
+
+/** Makes files and folders survive a power failure. A new name is durable only once its folder is. */
+export async function syncPaths(paths: Iterable<string>): Promise<void> {
+  const distinct = [...new Set(paths)];
+  if (distinct.length <= MOST_SINGLE_FLUSHES) {
+    await Promise.all(distinct.map(syncOne));
+    return;
+  }
+  const onePerDevice = new Map<number, string>();
+  for (const path of distinct) onePerDevice.set(statSync(path).dev, path);
+  await Promise.all([...onePerDevice.values()].map(syncFileSystem));
+}
+
+/** Replaces a file atomically and durably, readable by its owner alone. Writers of one path must take turns. */
+export async function writePrivateFile(path: string, content: string | Uint8Array): Promise<void> {
+  const draft = `${path}.draft`;
+  await rm(draft, { force: true });
+  const handle = await open(draft, 'wx', 0o600);
+  try {
+    await handle.writeFile(content);
+    await handle.sync();
+    await rename(draft, path);
+  } catch (error) {
+    await rm(draft, { force: true });
+    throw error;
+  } finally {
+    await handle.close();
+  }
+  await syncOne(dirname(path));
+}

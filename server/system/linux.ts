@@ -1,0 +1,60 @@
+/** The few system calls that the server needs and Node lacks. */
+import { closeSync, openSync } from 'node:fs';
+import { constants } from 'node:os';
+import { getSystemErrorName, promisify } from 'node:util';
+import koffi from 'koffi';
+
+/** Opens a name without opening what it names, so devices and pipes notice nothing. */
+export const O_PATH = 0o10000000;
+
+const LOCK_EX = 2;
+const LOCK_NB = 4;
+const FALLOC_FL_KEEP_SIZE = 1;
+const FALLOC_FL_PUNCH_HOLE = 2;
+
+const libc = koffi.load('libc.so.6');
+const flock = libc.func('int flock(int fd, int operation)');
+const fallocate = libc.func('int fallocate(int fd, int mode, int64_t offset, int64_t length)');
+const syncfs = promisify(libc.func('int syncfs(int fd)').async) as (fd: number) => Promise<number>;
+
+function systemError(call: string, errno: number): Error {
+  const code = getSystemErrorName(-errno);
+  return Object.assign(new Error(`${code}: ${call} failed`), { code });
+}
+
+/** Returns the function that unlocks, or nothing if the lock is taken. The kernel unlocks when the process dies. */
+export function tryLock(path: string): (() => void) | undefined {
+  const fd = openSync(path, 'a', 0o600);
+  if (flock(fd, LOCK_EX | LOCK_NB) === 0) return () => closeSync(fd);
+  const errno = koffi.errno();
+  closeSync(fd);
+  if (errno === constants.errno.EWOULDBLOCK) return undefined;
+  throw systemError(`locking ${path}`, errno);
+}
+
+function tryFallocate(fd: number, mode: number, offset: number, length: number): boolean {
+  if (fallocate(fd, mode, offset, length) === 0) return true;
+  const errno = koffi.errno();
+  if (errno === constants.errno.EOPNOTSUPP) return false;
+  throw systemError('fallocate', errno);
+}
+
+/** Sets disk blocks aside for a range, where the file system can, and leaves the file's bytes and size alone. */
+export function preallocate(fd: number, offset: number, length: number): void {
+  tryFallocate(fd, FALLOC_FL_KEEP_SIZE, offset, length);
+}
+
+/** Makes a range read as zeros. False if the file system has no holes. */
+export function punchHole(fd: number, offset: number, length: number): boolean {
+  return tryFallocate(fd, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, offset, length);
+}
+
+/** Flushes the whole file system that holds `path`. */
+export async function syncFileSystem(path: string): Promise<void> {
+  const fd = openSync(path, 'r');
+  try {
+    if ((await syncfs(fd)) !== 0) throw systemError(`flushing the file system of ${path}`, constants.errno.EIO);
+  } finally {
+    closeSync(fd);
+  }
+}
