@@ -36,6 +36,69 @@ function addServeCommand(program: Command): void {
     .action(async (options) => (await import('./serve.ts')).serve(options));
 }
 
+function addUserCommands(program: Command): void {
+  const user = program.command('user').description("Manage a server's users. Changes take effect at once.");
+  const work = () => import('./users.ts');
+  dataCommand(user, 'add <name>', 'Add a user, with a home and a profile.')
+    .option('--quota <size>', 'the most that the home may hold, such as 500G')
+    .option('--operator', "let the user read the server's metrics")
+    .option('--certificate <file>', 'know the user by this certificate from a CA that the server trusts')
+    .option('--out <file>', 'also write the profile here, for "mig login"')
+    .addHelpText(
+      'after',
+      examples('mig user add alice --quota 500G --out alice.migprofile', 'mig user add bob --certificate bob.pem'),
+    )
+    .action(async (name, options) => (await work()).add(name, options));
+  dataCommand(user, 'list', 'List the users, with their use of space.')
+    .option('--json', 'print JSON')
+    .action(async (options) => (await work()).list(options));
+  dataCommand(user, 'quota <name> <size>', 'Set the most that a home may hold.')
+    .addHelpText('after', examples('mig user quota alice 2T', 'mig user quota alice none'))
+    .action(async (name, size, options) => (await work()).quota(name, size, options));
+  dataCommand(user, 'export <name> <file>', "Write a user's profile to one file; - is standard output.")
+    .option('--pkcs12', 'write PKCS#12 for a browser, and print its password (the default for .p12 and .pfx)')
+    .addHelpText(
+      'after',
+      examples('mig user export alice alice.p12', 'mig user export alice - | ssh laptop mig login -'),
+    )
+    .action(async (name, file, options) => (await work()).exportProfile(name, file, options));
+  dataCommand(user, 'renew <name>', "Revoke a user's certificates and tokens, and make a new profile.")
+    .option('--certificate <file>', 'know the user by this certificate from a trusted CA instead')
+    .option('--out <file>', 'also write the profile here, for "mig login"')
+    .action(async (name, options) => (await work()).renew(name, options));
+  dataCommand(user, 'remove <name>', "Revoke a user's access. The home stays on disk.").action(async (name, options) =>
+    (await work()).remove(name, options),
+  );
+}
+
+function addShareCommands(program: Command): void {
+  const share = program.command('share').description('Serve folders that you already have, in place and read-only.');
+  const work = () => import('./shares.ts');
+  dataCommand(share, 'add <name> <dir>', 'Show a folder in homes as @NAME. Repeat it to change who sees it.')
+    .option('--user <name>', 'a user who may read it (repeatable)', append)
+    .addOption(new Option('--all', 'every user may read it, future ones too').conflicts('user'))
+    .addHelpText('after', examples('mig share add genomes /data/genomes --user alice --user bob'))
+    .action(async (name, folder, options) => (await work()).add(name, folder, options));
+  dataCommand(share, 'list', 'List the shares and who may read them.')
+    .option('--json', 'print JSON')
+    .action(async (options) => (await work()).list(options));
+  dataCommand(share, 'remove <name>', 'Stop serving a folder. Its files are not touched.').action(
+    async (name, options) => (await work()).remove(name, options),
+  );
+}
+
+function addLoginCommand(program: Command): void {
+  program
+    .command('login <file>')
+    .description('Install the profile that "mig user add" made; - is standard input.')
+    .option('--force', 'replace a profile for another user or server')
+    .addHelpText('after', examples('mig login alice.migprofile', 'MIG_PROFILE=~/lab-profile mig login lab.migprofile'))
+    .action(async (file, options) => (await import('./login.ts')).login(file, options));
+}
+
 export function addOperatorCommands(program: Command): void {
+  addLoginCommand(program);
   addServeCommand(program);
+  addUserCommands(program);
+  addShareCommands(program);
 }

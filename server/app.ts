@@ -12,6 +12,9 @@ import { type Caller, refuseCrossSite } from './auth/authenticator.ts';
 import { Refusal } from './errors.ts';
 import { replyToUnparsed, replyWithError } from './http/error-replies.ts';
 import { addReadRoutes } from './http/read-routes.ts';
+import { addUploadRoutes } from './http/upload-routes.ts';
+import { seeWorkThrough } from './http/work-under-way.ts';
+import { addWriteRoutes } from './http/write-routes.ts';
 import { limits } from './limits.ts';
 import type { Metrics } from './metrics.ts';
 import type { Services } from './services.ts';
@@ -108,12 +111,15 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
   app.register(async (fileApi) => {
     fileApi.addHook('onRequest', (request, _reply, done) => {
       request.caller = authenticator.identify(request.raw);
+      // These routes read their own bodies, whatever type the client gives them, even a malformed one.
+      request.headers['content-type'] = undefined;
       done();
     });
-    // These routes read their own bodies, whatever type the client gives them.
-    fileApi.removeAllContentTypeParsers();
     fileApi.addContentTypeParser('*', (_request, _body, done) => done(null));
     addReadRoutes(fileApi, services);
+    seeWorkThrough(fileApi);
+    addWriteRoutes(fileApi, services);
+    addUploadRoutes(fileApi, services);
   });
   return app;
 }

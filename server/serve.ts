@@ -18,6 +18,7 @@ import { DataFolder } from './data-folder.ts';
 import { Gates } from './files/gates.ts';
 import { OpenFiles } from './files/open-files.ts';
 import { Metrics } from './metrics.ts';
+import { Homes } from './store/homes.ts';
 import { tryLock } from './system/linux.ts';
 
 export interface ServerOptions extends AddressOptions {
@@ -40,6 +41,7 @@ export interface RunningServer {
 
 const DAY_MS = 86_400_000;
 const DEFAULT_GRACE_MS = 10_000;
+const TIDY_MS = 60_000;
 const REVOCATION_CHECK_MS = 1000;
 
 type Cleanup = () => unknown;
@@ -89,8 +91,14 @@ async function start(options: ServerOptions, atClose: (cleanup: Cleanup) => void
   const gates = new Gates();
   const metrics = new Metrics();
   const authenticator = new Authenticator(data, accounts, foreignAuthorities);
+  const homes = new Homes(data, gates);
+  metrics.gauge('mig_staged_bytes', 'Bytes in unfinished uploads.', () => homes.stagedBytes);
+  const keepUploadsMs = options.keepUploadsMs ?? DAY_MS;
+  const tidy = (): Promise<void> =>
+    homes.tidy(keepUploadsMs, (user, err) => log.error({ user, err }, 'cannot finish a commit or clear old uploads'));
+  await tidy();
 
-  const app = buildApp({ authenticator, files, gates, metrics }, { log, tls, isLocal: address.isLocal });
+  const app = buildApp({ authenticator, files, gates, homes, metrics }, { log, tls, isLocal: address.isLocal });
   const sockets = trackSockets(app.server);
   metrics.gauge('mig_connections', 'Open connections.', () => sockets.size);
   atClose(() => drain(app, sockets, options.graceMs ?? DEFAULT_GRACE_MS));
@@ -101,6 +109,7 @@ async function start(options: ServerOptions, atClose: (cleanup: Cleanup) => void
   if (options.port === 0) await prepareAccounts(data, authority, url);
 
   atClose(repeat(log, REVOCATION_CHECK_MS, () => authenticator.disconnectRevoked()));
+  atClose(repeat(log, Math.min(keepUploadsMs, TIDY_MS), tidy));
   if (tls) atClose(repeat(log, DAY_MS, async () => (app.server as TlsServer).setSecureContext(await secureContext())));
   log.info({ url, listen: app.server.address(), data: data.root }, 'listening');
   return url;

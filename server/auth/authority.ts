@@ -1,5 +1,5 @@
 import 'reflect-metadata';
-import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
+import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
@@ -87,6 +87,10 @@ export class Authority {
       await writePrivateFile(certificatePath, cert);
     }
     return Authority.load(data);
+  }
+
+  hasIssued(certificate: X509Certificate): boolean {
+    return certificate.verify(new X509Certificate(this.pem).publicKey);
   }
 
   issueForUser(name: string): Promise<Identity> {

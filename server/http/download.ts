@@ -4,6 +4,7 @@ import { read, readSync } from 'node:fs';
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { promisify } from 'node:util';
 import { Refusal } from '../errors.ts';
+import { isNotModified, requireUnchanged } from '../files/conditions.ts';
 import type { Gates } from '../files/gates.ts';
 import type { OpenFile, OpenFiles } from '../files/open-files.ts';
 import { quoted } from '../files/paths.ts';
@@ -11,7 +12,6 @@ import { settle, unsettledMs } from '../files/versions.ts';
 import type { Place } from '../files/view.ts';
 import type { Metrics } from '../metrics.ts';
 import { chunksOf, type Extent } from '../store/extents.ts';
-import { isNotModified, requireUnchanged } from './conditions.ts';
 import { formatContentRange, parseRange } from './ranges.ts';
 import { BufferPool, write } from './streaming.ts';
 

@@ -6,6 +6,8 @@ import koffi from 'koffi';
 
 /** Opens a name without opening what it names, so devices and pipes notice nothing. */
 export const O_PATH = 0o10000000;
+/** Makes a file with no name in the folder that is opened. */
+export const O_TMPFILE = 0o20200000;
 
 const LOCK_EX = 2;
 const LOCK_NB = 4;

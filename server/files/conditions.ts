@@ -1,7 +1,7 @@
 /** Conditional requests, RFC 9110 section 13. */
 import type { IncomingHttpHeaders } from 'node:http';
 import { Refusal } from '../errors.ts';
-import { quoted } from '../files/paths.ts';
+import { quoted } from './paths.ts';
 
 export type Conditions = Pick<
   IncomingHttpHeaders,

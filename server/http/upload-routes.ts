@@ -1,0 +1,68 @@
+/** Staging pieces under /uploads, and publishing them through /commits. */
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { Refusal } from '../errors.ts';
+import { limits } from '../limits.ts';
+import type { Services } from '../services.ts';
+import { parseCommit } from '../store/commits.ts';
+import type { Home } from '../store/home.ts';
+import { UPLOAD_ID, UPLOAD_ID_RULE } from '../store/uploads.ts';
+import { parseContentRange } from './ranges.ts';
+import { declaredLength, parseContentDigest, RequestBody } from './request-body.ts';
+
+function uploadId(request: FastifyRequest): string {
+  const { id } = request.params as { id: string };
+  if (!UPLOAD_ID.test(id)) throw new Refusal('bad-request', UPLOAD_ID_RULE);
+  return id;
+}
+
+export function addUploadRoutes(app: FastifyInstance, { homes, metrics }: Services): void {
+  const homeOf = (request: FastifyRequest): Home => homes.of(request.caller.user.name);
+
+  app.put('/uploads/:id', async (request, reply) => {
+    const id = uploadId(request);
+    const { offset, length } = parseContentRange(request.headers['content-range']);
+    const sha256 = parseContentDigest(request.headers['content-digest']);
+    if (!sha256) throw new Refusal('bad-request', 'a piece needs the header Content-Digest: sha-256=:BASE64:');
+    const body = new RequestBody(reply.raw, { length, mostBytes: limits.pieceBytes, sha256 }, metrics);
+    const home = homeOf(request);
+    await home.buffering(length, async () => {
+      await home.uploads.storePiece(
+        id,
+        { offset, length, sha256 },
+        await body.readAll(),
+        request.caller.user.quotaBytes,
+      );
+    });
+    reply.code(204);
+  });
+
+  app.get('/uploads', (request) => ({
+    uploads: homeOf(request)
+      .uploads.list()
+      .map(({ id, bytes, touchedAt }) => ({ id, bytes, touchedMs: Math.floor(touchedAt) })),
+  }));
+
+  app.get('/uploads/:id', async (request) => {
+    const id = uploadId(request);
+    const upload = homeOf(request).uploads.findOpen(id);
+    if (!upload) throw new Refusal('not-found', `upload ${id} is unknown, committed or expired; send its pieces anew`);
+    return { pieces: await upload.intactPieces() };
+  });
+
+  app.delete('/uploads/:id', async (request, reply) => {
+    const { uploads } = homeOf(request);
+    const upload = uploads.findOpen(uploadId(request));
+    if (upload) await uploads.remove([upload]);
+    reply.code(204);
+  });
+
+  app.post('/commits', async (request, reply) => {
+    const { user, view } = request.caller;
+    const home = homeOf(request);
+    const sha256 = parseContentDigest(request.headers['content-digest']);
+    const body = new RequestBody(reply.raw, { mostBytes: limits.commitBytes, sha256 }, metrics);
+    const length = declaredLength(request.raw) ?? limits.commitBytes;
+    const commit = await home.buffering(length, async () => parseCommit(Buffer.concat(await body.readAll()), view));
+    return { files: await home.commit(commit, user.quotaBytes) };
+  });
+}

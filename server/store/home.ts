@@ -1,0 +1,164 @@
+import { createHash } from 'node:crypto';
+import { mkdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import pLimit from 'p-limit';
+import { Refusal, refusalFor } from '../errors.ts';
+import type { Conditions } from '../files/conditions.ts';
+import type { Gates } from '../files/gates.ts';
+import { type HomePath, quoted } from '../files/paths.ts';
+import { etagOf, settle } from '../files/versions.ts';
+import { limits } from '../limits.ts';
+import { syncPaths } from '../system/durable.ts';
+import { paced } from '../system/pace.ts';
+import { type CheckedCommit, prepareChange } from './commits.ts';
+import { type CommitRecord, Journal } from './journal.ts';
+import { type Deletion, deleteName, type Move, moveName } from './names.ts';
+import { type Change, Plan } from './plan.ts';
+import { type Receipt, Receipts } from './receipts.ts';
+import { chargeOf, type Disk, Usage } from './space.ts';
+import type { Upload } from './upload.ts';
+import { Uploads } from './uploads.ts';
+
+export interface Publication {
+  changes: Change[];
+  folders?: HomePath[];
+  receipt?: CommitRecord['receipt'];
+  quotaBytes?: number;
+}
+
+export interface Published {
+  path: string;
+  etag: string;
+  isNew: boolean;
+}
+
+/** Every write to one user's home. Bytes are staged and checked side by side; changes to the home take turns. */
+export class Home {
+  readonly uploads: Uploads;
+  readonly #smallBodies = pLimit(limits.bufferedBodiesPerUser);
+  readonly #largeBodies = pLimit(1);
+  readonly #root: string;
+  readonly #disk: Disk;
+  readonly #usage: Usage;
+  readonly #receipts: Receipts;
+  readonly #journal: Journal;
+  readonly #stagingIsDurable: Promise<void>;
+  readonly #turns = pLimit(1);
+  readonly #commitsUnderWay = new Map<string, Promise<Receipt>>();
+
+  constructor(root: string, staging: string, disk: Disk, gates: Gates) {
+    for (const name of ['uploads', 'receipts']) mkdirSync(join(staging, name), { recursive: true });
+    this.#root = root;
+    this.#disk = disk;
+    this.#usage = new Usage(root);
+    this.uploads = new Uploads(join(staging, 'uploads'), disk);
+    this.#receipts = new Receipts(join(staging, 'receipts'));
+    this.#journal = new Journal(join(staging, 'journal.json'), root, this.uploads, this.#receipts, gates);
+    this.#stagingIsDurable = syncPaths([staging, dirname(staging)]);
+    this.#stagingIsDurable.catch(() => {});
+  }
+
+  /** Bounds the memory that this user's request bodies take: `use` waits its turn to read one. */
+  buffering<T>(bytes: number, use: () => Promise<T>): Promise<T> {
+    return (bytes <= limits.pieceBytes ? this.#smallBodies : this.#largeBodies)(use);
+  }
+
+  /** Refuses a write that is sure to fail, before its body is sent. Publishing checks again. */
+  async precheck(path: HomePath, conditions: Conditions, bytes: number, quotaBytes?: number): Promise<void> {
+    await this.#inTurn(async () => {
+      const { stats } = new Plan(this.#root).inspect(path, conditions);
+      await this.#usage.requireRoom(bytes - chargeOf(stats), quotaBytes);
+    });
+    this.uploads.requireRoom(bytes, quotaBytes);
+  }
+
+  /** Makes all the changes durably, or none. The caller has claimed their uploads. */
+  async publish({ changes, folders = [], receipt, quotaBytes }: Publication): Promise<Published[]> {
+    const staged = changes.flatMap(({ upload, inPlace }) =>
+      upload && inPlace?.extents.length !== 0 ? upload.path : [],
+    );
+    await this.#stagingIsDurable;
+    if (staged.length > 0) await syncPaths([...staged, this.uploads.folder]);
+
+    const { plan, versions } = await this.#inTurn(async () => {
+      const plan = new Plan(this.#root);
+      for await (const folder of paced(folders)) plan.addFolder(folder);
+      for await (const change of paced(changes)) plan.addChange(change);
+      const record: CommitRecord = { version: 1, folders: plan.finishFolders(), steps: plan.steps, receipt };
+      await this.#usage.requireRoom(plan.growth, quotaBytes);
+      // The writer before us has been promised an ETag that this change must not share.
+      await settle(plan.present.filter((stats) => stats !== undefined));
+      const versions = await this.#disk.withRoom(plan.needs, () => this.#journal.publish(record));
+      for (const [index, stats] of versions.entries()) this.#usage.add(chargeOf(stats) - chargeOf(plan.present[index]));
+      return { plan, versions };
+    });
+    await settle(versions);
+    return versions.map((stats, index) => ({
+      path: (changes[index] as Change).path,
+      etag: etagOf(stats),
+      isNew: plan.present[index] === undefined,
+    }));
+  }
+
+  /** Publishes a commit once, however often and however soon it is repeated. */
+  async commit(commit: CheckedCommit, quotaBytes?: number): Promise<Receipt['files']> {
+    const { key } = commit;
+    const digest = createHash('sha256').update(JSON.stringify(commit)).digest('base64');
+    let outcome = this.#commitsUnderWay.get(key);
+    if (!outcome) {
+      outcome = this.#commitOnce(commit, digest, quotaBytes).finally(() => this.#commitsUnderWay.delete(key));
+      this.#commitsUnderWay.set(key, outcome);
+    }
+    const receipt = await outcome;
+    if (receipt.digest !== digest) {
+      throw new Refusal('key-reused', `the key ${JSON.stringify(key)} belongs to a different commit; choose a new one`);
+    }
+    return receipt.files;
+  }
+
+  delete(deletion: Deletion): Promise<void> {
+    return this.#inTurn(() => deleteName(this.#root, this.#usage, deletion), deletion.path);
+  }
+
+  move(move: Move): Promise<void> {
+    return this.#inTurn(() => moveName(this.#root, this.#usage, move), move.from);
+  }
+
+  /** Finishes an interrupted commit, then drops abandoned uploads and old receipts. */
+  async tidy(keepUploadsMs: number): Promise<void> {
+    await this.#inTurn(async () => {});
+    await this.uploads.removeUntouchedSince(Date.now() - keepUploadsMs);
+    await this.#receipts.removeExpired();
+  }
+
+  async #commitOnce({ key, files, folders }: CheckedCommit, digest: string, quotaBytes?: number): Promise<Receipt> {
+    const earlier = await this.#inTurn(async () => this.#receipts.find(key));
+    if (earlier) return earlier;
+
+    const named = files.map(({ upload }) => (upload === undefined ? undefined : this.uploads.findOpen(upload)));
+    const uploads = files.map(
+      ({ keep }, index) => named[index] ?? (keep === 0 ? this.uploads.createPrivate() : undefined),
+    );
+    const claimed = uploads.filter((upload): upload is Upload => upload !== undefined);
+    for (const upload of claimed) upload.state = 'claimed';
+    try {
+      const changes: Change[] = [];
+      for await (const [index, file] of paced(files.entries())) {
+        const change = prepareChange(file, uploads[index]);
+        changes.push(await change.catch((error) => Promise.reject(refusalFor(error, quoted(file.path)))));
+      }
+      const published = await this.publish({ changes, folders, receipt: { key, digest }, quotaBytes });
+      return { digest, files: published.map(({ path, etag }) => ({ path, etag })) };
+    } finally {
+      await this.uploads.release(claimed);
+    }
+  }
+
+  /** No change is made while an earlier commit is unfinished. `path` is what a system error is blamed on. */
+  #inTurn<T>(work: () => Promise<T>, path?: HomePath): Promise<T> {
+    return this.#turns(async () => {
+      if (await this.#journal.recover()) this.#usage.forget();
+      return work().catch((error) => Promise.reject(refusalFor(error, path && quoted(path))));
+    });
+  }
+}

@@ -1,0 +1,186 @@
+/**
+ * Staged bytes: a sparse file in which each piece lies at its own offset, and a log of the pieces received.
+ * Neither is flushed before a commit. After a restart the log is only a hint, and each piece is hashed again.
+ */
+import { appendFileSync, constants, ftruncateSync, readFileSync, statSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { z } from 'zod';
+import type { Piece } from '../../protocol/files.ts';
+import { Refusal } from '../errors.ts';
+import { limits } from '../limits.ts';
+import { type Extent, ExtentSet, gapsBetween, overlapping } from './extents.ts';
+import { digestOf, withFile, writeAll, zeroExtent } from './file-io.ts';
+import { BLOCK_BYTES } from './space.ts';
+
+export const LOG_SUFFIX = '.pieces';
+const LOG_HEADER = '{"version":1}';
+const CREATE_OR_UPDATE = constants.O_RDWR | constants.O_CREAT;
+
+export const pieceSchema = z.object({
+  offset: z.int().nonnegative(),
+  length: z.int().positive(),
+  sha256: z.string().regex(/^[A-Za-z0-9+/]{43}=$/, 'expected a SHA-256 digest in base64'),
+});
+
+/** The pieces that a log names, oldest first. A crash may have torn any line. */
+export function parsePieceLog(text: string): Piece[] {
+  const [header, ...lines] = text.split('\n');
+  if (header !== LOG_HEADER) return [];
+  return lines.flatMap((line) => {
+    try {
+      return [pieceSchema.parse(JSON.parse(line))];
+    } catch {
+      return [];
+    }
+  });
+}
+
+interface StagedPiece extends Piece {
+  /** Whether this process has seen the bytes match the digest. */
+  isVerified: boolean;
+}
+
+export class Upload {
+  readonly id: string;
+  readonly path: string;
+  touchedAt = Date.now();
+  /** A claimed upload belongs to one request, and a committed one to the journal. Neither takes more pieces. */
+  state: 'open' | 'claimed' | 'committed' = 'open';
+  readonly #onCharge: (change: number) => void;
+  #charge = 0;
+  #written = new ExtentSet();
+  /** In order, and without those that a later piece overlapped. */
+  #pieces: StagedPiece[] = [];
+  #logged = 0;
+  #lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(folder: string, id: string, onCharge: (change: number) => void) {
+    this.id = id;
+    this.path = `${folder}/${id}`;
+    this.#onCharge = onCharge;
+  }
+
+  get bytes(): number {
+    return this.#written.bytes;
+  }
+
+  /** Takes up what an earlier process left. */
+  restore(): void {
+    const log = statSync(this.path + LOG_SUFFIX, { throwIfNoEntry: false });
+    this.touchedAt = log?.mtimeMs ?? 0;
+    for (const piece of log ? parsePieceLog(readFileSync(this.path + LOG_SUFFIX, 'utf8')) : []) {
+      this.#overwrite(piece);
+      this.#remember(piece, false);
+    }
+  }
+
+  /** How many more bytes the upload would hold with `extent` written. */
+  growthWith(extent: Extent): number {
+    return this.#written.missing(extent);
+  }
+
+  /** Stores a piece whose digest the caller has checked. */
+  storePiece(piece: Piece, chunks: Buffer[]): Promise<void> {
+    if (this.#logged >= limits.piecesPerUpload) {
+      throw new Refusal('too-large', `an upload takes at most ${limits.piecesPerUpload} pieces; send larger ones`);
+    }
+    this.#written.add(piece);
+    this.#recharge();
+    return this.#inTurn(async () => {
+      await this.#write(piece, chunks);
+      // Each record starts its own line, so that a torn one cannot spoil the next.
+      const record = `${this.#logged === 0 ? LOG_HEADER : ''}\n${JSON.stringify(piece)}`;
+      appendFileSync(this.path + LOG_SUFFIX, record, { flag: this.#logged === 0 ? 'w' : 'a' });
+      this.#remember(piece, true);
+    });
+  }
+
+  /** Stores bytes that cannot be resumed, and so need no record. */
+  storeBytes(extent: Extent, chunks: Buffer[]): Promise<void> {
+    return this.#inTurn(() => this.#write(extent, chunks));
+  }
+
+  intactPieces(): Promise<Piece[]> {
+    return this.#inTurn(async () => {
+      await withFile(this.path, CREATE_OR_UPDATE, async (fd) => {
+        for (const piece of this.#pieces) piece.isVerified ||= (await digestOf(fd, piece)) === piece.sha256;
+      });
+      this.#pieces = this.#pieces.filter(({ isVerified }) => isVerified);
+      return this.#pieces.map(({ offset, length, sha256 }) => ({ offset, length, sha256 }));
+    });
+  }
+
+  /** The first of `pieces` that the staged bytes do not match. */
+  findMismatch(pieces: Piece[]): Promise<Piece | undefined> {
+    return this.#inTurn(async () => {
+      const doubtful = pieces.filter((piece) => !this.#isKnownGood(piece));
+      if (doubtful.length === 0) return undefined;
+      return withFile(this.path, CREATE_OR_UPDATE, async (fd) => {
+        for (const piece of doubtful) {
+          if (this.#written.missing(piece) > 0 || (await digestOf(fd, piece)) !== piece.sha256) return piece;
+        }
+        return undefined;
+      });
+    });
+  }
+
+  /** Makes the staged file exactly `size` bytes: `kept`, and zeros between. It can then be renamed into place. */
+  seal(kept: Extent[], size: number): Promise<void> {
+    return this.#inTurn(() =>
+      withFile(this.path, CREATE_OR_UPDATE, async (fd) => {
+        this.#written = new ExtentSet();
+        for (const extent of kept) this.#written.add(extent);
+        this.#pieces = this.#pieces.filter((piece) => this.#written.missing(piece) === 0);
+        this.#recharge();
+        ftruncateSync(fd, size);
+        for (const gap of gapsBetween(kept, size)) await zeroExtent(fd, gap);
+      }),
+    );
+  }
+
+  remove(): Promise<void> {
+    return this.#inTurn(async () => {
+      await Promise.all([rm(this.path, { force: true }), rm(this.path + LOG_SUFFIX, { force: true })]);
+      this.#written = new ExtentSet();
+      this.#recharge();
+    });
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    this.touchedAt = Date.now();
+    const result = this.#lastTurn.then(work);
+    this.#lastTurn = result.catch(() => {});
+    return result;
+  }
+
+  #write(extent: Extent, chunks: Buffer[]): Promise<void> {
+    this.#overwrite(extent);
+    return withFile(this.path, CREATE_OR_UPDATE, (fd) => writeAll(fd, chunks, extent.offset));
+  }
+
+  #overwrite(extent: Extent): void {
+    const { from, to } = overlapping(this.#pieces, extent);
+    this.#pieces.splice(from, to - from);
+    this.#written.add(extent);
+    this.#recharge();
+  }
+
+  #remember(piece: Piece, isVerified: boolean): void {
+    this.#pieces.splice(overlapping(this.#pieces, piece).from, 0, { ...piece, isVerified });
+    this.#logged++;
+  }
+
+  #isKnownGood({ offset, length, sha256 }: Piece): boolean {
+    const staged = this.#pieces[overlapping(this.#pieces, { offset, length: 1 }).from];
+    return (
+      staged?.isVerified === true && staged.offset === offset && staged.length === length && staged.sha256 === sha256
+    );
+  }
+
+  /** Scattered bytes cost a block each. */
+  #recharge(): void {
+    const charge = this.#written.bytes + BLOCK_BYTES * Math.max(0, this.#written.extents.length - 1);
+    this.#onCharge(charge - this.#charge);
+    this.#charge = charge;
+  }
+}
