@@ -17,3 +17,7 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return (error as { code?: string } | undefined)?.code;
 }
+
+export function cancelled(): MigError {
+  return new MigError('cancelled', 'interrupted');
+}

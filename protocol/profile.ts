@@ -17,12 +17,8 @@ export function profileFolder(): string {
   return process.env.MIG_PROFILE || join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'mig', 'profile');
 }
 
-export function hasProfile(folder = profileFolder()): boolean {
-  return existsSync(join(folder, 'profile.json'));
-}
-
 export function loadProfile(folder = profileFolder()): Profile {
-  if (!hasProfile(folder)) {
+  if (!existsSync(join(folder, 'profile.json'))) {
     throw new MigError(
       'no-profile',
       `there is no profile in ${folder}. Install one with \`mig login FILE\`, or set MIG_PROFILE to a profile's folder`,

@@ -1,4 +1,4 @@
-import { MigError } from '../errors.ts';
+import { cancelled, MigError } from '../errors.ts';
 import type { Profile } from '../profile.ts';
 import { type Address, follow } from './address.ts';
 import type { BodySink, Head, Receiver, Request } from './connection.ts';
@@ -45,6 +45,8 @@ function retryAfterMs({ headers }: Head): number {
 
 export interface ClientOptions extends Manners {
   profile?: Profile;
+  /** Closes the client. */
+  signal?: AbortSignal;
   /** More request headers, by origin. Like the profile's credentials, they go to that origin alone. */
   headers?: Map<string, Record<string, string>>;
 }
@@ -57,9 +59,13 @@ export class HttpClient {
   private readonly origins = new Map<string, Origin>();
   private readonly logins = new Map<string, string>();
 
+  private closed: boolean;
+
   constructor(options: ClientOptions) {
+    this.closed = options.signal?.aborted ?? false;
     this.options = options;
     const { profile } = options;
+    options.signal?.addEventListener('abort', () => this.close());
     if (profile?.token) this.logins.set(profile.url, `Bearer ${profile.token}`);
   }
 
@@ -79,6 +85,7 @@ export class HttpClient {
 
   /** Gives the address that answered in the end. */
   async send(call: Call, receiver: Receiver): Promise<Address> {
+    if (this.closed) throw cancelled();
     let { address } = call;
     for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
       const other = await this.sendOnce(call, address, receiver);
@@ -101,8 +108,15 @@ export class HttpClient {
     throw new MigError('bad-reply', `${call.address.label} redirects more than ${MAX_REDIRECTS} times`);
   }
 
-  cancel(reason: Error = new MigError('cancelled', 'the transfer was cancelled')): void {
-    for (const origin of this.origins.values()) origin.cancel(reason);
+  /** Fails every request under way, and closes all connections. Later requests start afresh. */
+  cancel(): void {
+    for (const origin of this.origins.values()) origin.cancel(cancelled());
+  }
+
+  /** Cancels every request, now and later. */
+  close(): void {
+    this.closed = true;
+    this.cancel();
   }
 
   /** Gives back any reply that is not a success. */

@@ -103,7 +103,8 @@ export class Origin {
         failingSince ??= performance.now();
         this.downSince ??= failingSince;
         const backoff = Math.min(20 * 2 ** failures++, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2);
-        await sleep(this.pause(error, Math.min(failingSince, this.downSince), backoff), undefined, { signal });
+        const pause = this.pause(error, Math.min(failingSince, this.downSince), backoff);
+        await sleep(pause, undefined, { signal }).catch(() => signal.throwIfAborted());
       }
     }
   }
@@ -113,7 +114,6 @@ export class Origin {
     this.limit = Math.max(1, Math.min(this.limit, this.active) / 2);
   }
 
-  /** Fails every request under way, and closes all connections. Later requests start afresh. */
   cancel(reason: Error): void {
     this.stopping.abort(reason);
     this.stopping = Origin.newStop();

@@ -1,0 +1,94 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync, realpathSync, writeFileSync, writeSync } from 'node:fs';
+import { constants } from 'node:os';
+import { policyNamed } from '../../preload/controller/policies.ts';
+import { dieBy } from '../../preload/libc.ts';
+import { launcherPath } from '../../preload/workspace/environment.ts';
+import { attempt } from '../../preload/workspace/state-folder.ts';
+import { type Job, runInWorkspace, type WorkspaceOptions } from '../../preload/workspace/workspace.ts';
+import { MigError, messageOf } from '../../protocol/errors.ts';
+import { loadProfile } from '../../protocol/profile.ts';
+import { formatSize, parseDuration, parseSize } from '../../protocol/units.ts';
+import type { RunOptions } from '../run-command.ts';
+import { parseHeaders } from './headers.ts';
+import { Scratch } from './scratch.ts';
+import { Signals } from './signals.ts';
+import { parseInput, parseOutput } from './specs.ts';
+
+/** As with env and timeout: not a status that the command is likely to give. */
+const OUR_FAILURE = 125;
+const [SMALLEST_CACHE, LARGEST_CACHE] = [256 * 1024, 1024 ** 4];
+
+/** Not through process.stderr, which would make the stream that we share with the command non-blocking. */
+function notify(message: string): void {
+  attempt(() => writeSync(2, `mig: ${message}\n`));
+}
+
+function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceOptions, 'folder'> {
+  const inputs = (options.input ?? []).map(parseInput);
+  const outputs = (options.output ?? []).map((text) => parseOutput(text, inputs));
+  const addresses = inputs.flatMap(({ from }) => (typeof from === 'string' ? [] : [from]));
+  const usesHome = outputs.length > 0 || addresses.length < inputs.length;
+  const cacheBytes = parseSize(options.cache);
+  if (cacheBytes < SMALLEST_CACHE || cacheBytes > LARGEST_CACHE) {
+    throw new MigError(
+      'usage',
+      `--cache must be between ${formatSize(SMALLEST_CACHE)} and ${formatSize(LARGEST_CACHE)}`,
+    );
+  }
+  return {
+    inputs,
+    outputs,
+    cacheBytes,
+    diskBytes: options.disk === undefined ? undefined : parseSize(options.disk),
+    policy: policyNamed(options.policy),
+    copy: options.copy ?? false,
+    connection: {
+      // A URL may be on our own server.
+      profile: usesHome ? loadProfile() : attempt(loadProfile),
+      headers: parseHeaders(options.header ?? [], addresses),
+      patienceMs: parseDuration(options.patience),
+      notify,
+      signal,
+    },
+  };
+}
+
+export async function run([program = '', ...args]: string[], options: RunOptions): Promise<never> {
+  const signals = new Signals();
+  let ending: number | NodeJS.Signals = OUR_FAILURE;
+  let scratch: Scratch | undefined;
+  try {
+    const settings = settingsFrom(options, signals.interrupted);
+    // Fails now, and not after hours of work.
+    if (options.stats) closeSync(openSync(options.stats, 'a'));
+    scratch = options.scratch ? new Scratch() : undefined;
+    const folder = scratch?.path ?? realpathSync('.');
+
+    const job: Job = async (variables, doomed) => {
+      signals.interrupted.throwIfAborted();
+      const env = { ...process.env, ...variables, ...(scratch && { PWD: folder }) };
+      const path = scratch?.locate(program) ?? program;
+      const command = spawn(launcherPath(), ['--command', path, ...args], { cwd: folder, env, stdio: 'inherit' });
+      doomed.addEventListener('abort', () => command.kill());
+      signals.command = command;
+      const [status, signal] = await once(command, 'exit').finally(() => {
+        signals.command = undefined;
+      });
+      ending = doomed.aborted ? OUR_FAILURE : (signal ?? status);
+      return status === 0;
+    };
+    const { faults, statistics } = await runInWorkspace({ ...settings, folder }, job);
+    if (options.stats) writeFileSync(options.stats, `${JSON.stringify(statistics, null, 2)}\n`);
+    if (faults.length > 0 && typeof ending === 'number') ending = OUR_FAILURE;
+    if (faults.length === 0 && ending === 0) scratch?.forget(settings.outputs);
+  } catch (error) {
+    if (!signals.interruptedBy) notify(messageOf(error));
+    ending = OUR_FAILURE;
+  }
+  if (scratch && !scratch.removeIfEmpty()) notify(`files that were not published are kept in ${scratch.path}`);
+  if (ending === OUR_FAILURE) ending = signals.interruptedBy ?? ending;
+  if (typeof ending !== 'number') dieBy(constants.signals[ending]);
+  return process.exit(typeof ending === 'number' ? ending : 128 + constants.signals[ending]);
+}

@@ -1,0 +1,178 @@
+/**
+ * The default policy. It sorts reads into runs: stretches of neighbouring reads, going forward or backward. A run earns
+ * read-ahead in proportion to its length, up to what fills the link. Runs that start at even distances form a stride,
+ * whose next records are fetched side by side. A read that belongs to neither fetches only itself. Nothing is a mode,
+ * so any mixture works, and a change of pattern needs no recovery.
+ */
+import { type Controls, clamp, halfPerformanceLength, type Policy, pipeBytes, type Read } from './policy.ts';
+
+const KiB = 1024;
+/** We hear of only the first read in each 16 KiB block, so neighbours can seem this far apart. */
+const NEAR = 32 * KiB;
+/** How far behind a run's head threads that share it may lag. */
+const REORDERING = 4096 * KiB;
+const MAX_RUNS = 64;
+/** Enough to see three records each of eight interleaved strides. */
+const STRIDE_HISTORY = 24;
+const MAX_RECORDS_AHEAD = 256;
+/** Bytes ahead for each byte read: the window grows fivefold in a round trip. */
+const GROWTH = 4;
+const [SMALLEST_REQUEST, LARGEST_REQUEST] = [32 * KiB, 4096 * KiB];
+/** Fewer scattered reads than this never bring in a whole large file, whatever the estimates say. */
+const LEAST_SEEKS_FOR_ALL = 32;
+
+interface Run {
+  start: number;
+  low: number;
+  high: number;
+  direction: -1 | 0 | 1;
+  /** Bytes read, less bytes skipped. */
+  evidence: number;
+  /** How far its read-ahead has got. */
+  frontier: number;
+  lastRead: number;
+  stride?: Stride;
+}
+
+interface Stride {
+  step: number;
+  recordBytes: number;
+  recordsAhead: number;
+  /** The first record that has not been requested. */
+  next: number;
+}
+
+const extent = (run: Run): number => run.high - run.low;
+
+export class AdaptivePolicy implements Policy {
+  private readonly size: number;
+  /** The latest is last. */
+  private readonly runs: Run[] = [];
+  private reads = 0;
+  private seeks = 0;
+
+  constructor(size: number) {
+    this.size = size;
+  }
+
+  onRead(read: Read, pager: Controls): void {
+    this.reads++;
+    // Less than n½ costs less than a second round trip would.
+    const small = this.size <= clamp(halfPerformanceLength(pager.link), 64 * KiB, 256 * KiB);
+    if (small && (read.outcome !== 'miss' || pager.fetch(0, this.size))) return;
+
+    const run = this.extend(read) ?? this.begin(read, pager);
+    if (run.stride && extent(run) > run.stride.recordBytes + NEAR) run.stride = undefined;
+    if (run.stride) this.fetchRecords(run, run.stride, pager);
+    else if (run.direction !== 0) this.fetchAhead(run, pager);
+  }
+
+  /** The run that this read continues, if any. */
+  private extend({ offset, length, outcome }: Read): Run | undefined {
+    const end = offset + length;
+    const index = this.runs.findLastIndex(({ low, high, direction, frontier }) => {
+      if (direction < 0) return end >= Math.min(low - NEAR, frontier) && end <= Math.min(high, low + REORDERING);
+      if (direction > 0) return offset >= Math.max(low, high - REORDERING) && offset <= Math.max(high + NEAR, frontier);
+      return end >= low - NEAR && offset <= high + NEAR;
+    });
+    const run = this.runs[index];
+    if (!run) return undefined;
+    if (index < this.runs.length - 1) this.runs.push(...this.runs.splice(index, 1));
+    run.lastRead = this.reads;
+
+    if (run.direction === 0) run.direction = end > run.high ? 1 : offset < run.low ? -1 : 0;
+    const [advance, gap] = run.direction < 0 ? [run.low - offset, run.low - end] : [end - run.high, offset - run.high];
+    if (advance > 0) run.evidence = Math.max(0, run.evidence + (gap > NEAR ? length - gap : advance));
+    run.low = Math.min(run.low, offset);
+    run.high = Math.max(run.high, end);
+    // What was fetched for it may be gone from the cache.
+    if (outcome === 'miss' && advance > 0) run.frontier = run.direction < 0 ? run.low : run.high;
+    return run;
+  }
+
+  private begin({ offset, length, outcome }: Read, pager: Controls): Run {
+    const stride = this.strideTo(offset);
+    const run: Run = {
+      start: offset,
+      low: offset,
+      high: offset + length,
+      direction: 0,
+      evidence: length,
+      frontier: offset,
+      lastRead: this.reads,
+      stride,
+    };
+    this.runs.push(run);
+    if (this.runs.length > MAX_RUNS) this.runs.shift();
+    if (stride) pager.fetch(offset, stride.recordBytes);
+    else if (outcome === 'miss') this.countSeek(pager);
+    return run;
+  }
+
+  /** Like renting skis: once the round trips have cost what the whole file would, get the whole file. */
+  private countSeek(pager: Controls): void {
+    this.seeks++;
+    if (this.seeks >= LEAST_SEEKS_FOR_ALL && this.seeks * halfPerformanceLength(pager.link) >= this.size)
+      pager.fetchAll();
+  }
+
+  /** Looks for two earlier runs that lie in step with a new one. */
+  private strideTo(offset: number): Stride | undefined {
+    const recent = this.runs.slice(-STRIDE_HISTORY);
+    for (let index = recent.length - 1; index > 0; index--) {
+      const previous = recent[index] as Run;
+      const step = offset - previous.start;
+      const inStep = (other: number): boolean => Math.abs(other - step) <= clamp(Math.abs(step) / 4096, 1, 1024);
+      const known = previous.stride && inStep(previous.stride.step) ? previous.stride : undefined;
+      const before = known ? previous : recent.find((run, at) => at < index && inStep(previous.start - run.start));
+      if (!before || step === 0 || previous.direction < 0) continue;
+      const recordBytes = Math.max(Math.min(extent(previous), extent(before)), known?.recordBytes ?? 0);
+      if (recordBytes > Math.abs(step) + NEAR) continue;
+      const recordsAhead = Math.min((known?.recordsAhead ?? 0) + GROWTH, MAX_RECORDS_AHEAD);
+      return { step, recordBytes, recordsAhead, next: known?.next ?? offset + step };
+    }
+    return undefined;
+  }
+
+  private fetchRecords(run: Run, stride: Stride, pager: Controls): void {
+    const { step, recordBytes } = stride;
+    const ceiling = this.ceiling(pager);
+    if (recordBytes > ceiling) {
+      run.stride = undefined; // such records are long enough to be streams
+      return;
+    }
+    const count = Math.min(stride.recordsAhead, ceiling / Math.max(recordBytes, NEAR));
+    if ((stride.next - run.start) / step < 0.5) stride.next = run.start + step;
+    while ((stride.next - run.start) / step <= count && stride.next >= 0 && stride.next < this.size) {
+      if (pager.link.inFlight >= pipeBytes(pager.link) || !pager.fetch(stride.next, recordBytes)) return;
+      stride.next += step;
+    }
+  }
+
+  private fetchAhead(run: Run, pager: Controls): void {
+    const { link } = pager;
+    const pipe = pipeBytes(link);
+    const ceiling = this.ceiling(pager);
+    run.evidence = Math.min(run.evidence, ceiling);
+    // Beyond n½, a wrong guess costs more than the round trip that a right one saves.
+    const window = Math.min(GROWTH * run.evidence, run.evidence + halfPerformanceLength(link), ceiling);
+    const request = Math.floor(clamp(Math.min(window, pipe) / 3, SMALLEST_REQUEST, LARGEST_REQUEST));
+    const forward = run.direction > 0;
+    const head = forward ? run.high : run.low;
+    run.frontier = forward ? Math.max(run.frontier, head) : Math.min(run.frontier, head);
+
+    while (Math.abs(run.frontier - head) + request <= Math.max(window, request) && link.inFlight < pipe) {
+      const next = clamp(run.frontier + run.direction * request, 0, this.size);
+      if (next === run.frontier || !pager.fetch(Math.min(next, run.frontier), Math.abs(next - run.frontier))) return;
+      run.frontier = next;
+    }
+  }
+
+  /** The most that one run may have ahead of it. */
+  private ceiling(pager: Controls): number {
+    let streams = 0;
+    for (const run of this.runs)
+      if (run.direction !== 0 && !run.stride && this.reads - run.lastRead < 4 * MAX_RUNS) streams++;
+    return Math.min(pager.allowance, 2 * pipeBytes(pager.link)) / Math.max(1, streams);
+  }
+}

@@ -1,0 +1,15 @@
+import { MigError } from '../../protocol/errors.ts';
+import { parseSize } from '../../protocol/units.ts';
+import { AdaptivePolicy } from './adaptive.ts';
+import { FixedPolicy } from './fixed.ts';
+import { OriginalPolicy } from './original.ts';
+import type { PolicyFactory } from './policy.ts';
+
+export function policyNamed(name: string): PolicyFactory {
+  if (name === 'adaptive') return (size) => new AdaptivePolicy(size);
+  if (name === 'original') return () => new OriginalPolicy();
+  if (name === 'fixed') return () => new FixedPolicy();
+  const blockBytes = name.startsWith('fixed:') ? parseSize(name.slice('fixed:'.length)) : 0;
+  if (blockBytes > 0) return () => new FixedPolicy(blockBytes);
+  throw new MigError('usage', `"${name}" is not a policy. Choose adaptive, original, fixed or fixed:SIZE`);
+}

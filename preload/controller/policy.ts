@@ -1,0 +1,62 @@
+/**
+ * A policy decides what to fetch for one file. It does no I/O and has no clock: reads and timings come in, ranges go
+ * out. No policy can cause a wrong byte or a hang, since the pager itself fetches whatever a read still lacks.
+ * Sizes are in bytes and times in seconds.
+ */
+export interface Policy {
+  /** Hears of a read that was the first to touch some 16 KiB block, or that had to wait. It may hear of one twice. */
+  onRead(read: Read, pager: Controls): void;
+  /** Hears of each finished request for this file. */
+  onTransfer?(transfer: Transfer, link: Link): void;
+}
+
+export type PolicyFactory = (fileSize: number) => Policy;
+
+export interface Read {
+  offset: number;
+  length: number;
+  /** `late`: the bytes were on their way. `miss`: nobody had asked for them. */
+  outcome: 'hit' | 'late' | 'miss';
+}
+
+export interface Transfer {
+  length: number;
+  seconds: number;
+}
+
+/** The way to the file's server, as measured so far. */
+export interface Link {
+  /** From a request to its first byte, on an idle link. */
+  readonly latency: number;
+  /** Per second, over all connections. */
+  readonly bandwidth: number;
+  /** Asked for and not yet here, for any file. */
+  readonly inFlight: number;
+}
+
+export interface Controls {
+  readonly link: Link;
+  /** This file's share of the cache for bytes that have not been read yet. */
+  readonly allowance: number;
+  /** Requests what is missing of a range. False if there is no room for it now; ask again at a later read. */
+  fetch(offset: number, length: number): boolean;
+  /** Copies the rest of the file to local disk in the background, if it fits. */
+  fetchAll(): void;
+}
+
+/** n½: the size of request at which one request at a time reaches half of the bandwidth. */
+export function halfPerformanceLength({ latency, bandwidth }: Link): number {
+  return latency * bandwidth;
+}
+
+/**
+ * How much to keep in flight. Three times n½ fills the link and lets the estimate of its bandwidth grow, yet holds up a
+ * waiting reader for only two more round trips. The 8 ms cover pauses in our own process and the server's.
+ */
+export function pipeBytes({ latency, bandwidth }: Link): number {
+  return Math.max(512 * 1024, bandwidth * (3 * latency + 0.008));
+}
+
+export function clamp(value: number, least: number, most: number): number {
+  return Math.min(Math.max(value, least), most);
+}

@@ -1,0 +1,77 @@
+import { inParallel, type Span, spans } from '../../protocol/parallel.ts';
+import { clamp, pipeBytes } from '../controller/policy.ts';
+import { BLOCK_BYTES } from '../layout.ts';
+import type { BlockCache } from './block-cache.ts';
+import type { Disk } from './disk.ts';
+import type { Input } from './input.ts';
+import type { Transfers } from './transfers.ts';
+
+/** A file is filled cell by cell, each by one caller at a time, so that no byte is fetched twice. */
+const CELL_BYTES = 4 * 1024 * 1024;
+const CELLS_AT_ONCE = 6;
+
+/** Brings ranges of inputs to disk, past the cache. */
+export class Filler {
+  private readonly cache: BlockCache;
+  private readonly transfers: Transfers;
+  private readonly disk: Disk;
+  private readonly busyCells = new Map<string, Promise<unknown>>();
+
+  constructor(cache: BlockCache, transfers: Transfers, disk: Disk) {
+    this.cache = cache;
+    this.transfers = transfers;
+    this.disk = disk;
+  }
+
+  /** In the `background`, it leaves room on the link for waiting readers. */
+  async fill(input: Input, start: number, end: number, background = false): Promise<void> {
+    const overlay = input.local();
+    const cells = [...spans(start, Math.min(end, overlay.kept), CELL_BYTES)];
+    let needed = 0;
+    for (const { offset, length } of cells)
+      for (const gap of overlay.missing(offset, offset + length)) needed += gap.length;
+    if (needed === 0) return;
+    this.disk.require(needed, input.source.name);
+    await inParallel(cells, Math.min(cells.length, CELLS_AT_ONCE), async (cell) => {
+      const key = `${input.id}:${Math.floor(cell.offset / CELL_BYTES)}`;
+      while (this.busyCells.has(key)) await this.busyCells.get(key)?.catch(() => {});
+      const filling = this.fillCell(input, cell, background).finally(() => this.busyCells.delete(key));
+      this.busyCells.set(key, filling);
+      await filling;
+    });
+  }
+
+  private async fillCell(input: Input, { offset, length }: Span, background: boolean): Promise<void> {
+    const overlay = input.local();
+    const { remote } = input.source;
+    for (let block = Math.floor(offset / BLOCK_BYTES); block * BLOCK_BYTES < offset + length; block++) {
+      const slot = this.cache.find(input.id, block);
+      if (this.cache.isReady(slot)) overlay.store(this.cache.bytes(slot), block * BLOCK_BYTES);
+    }
+    for (;;) {
+      const gaps = overlay.missing(offset, offset + length);
+      const [first, last] = [gaps[0], gaps.at(-1)];
+      if (!first || !last) return;
+      // One request across small local stretches is quicker than a round trip for each gap.
+      const share = background ? pipeBytes(this.transfers.link(remote)) / CELLS_AT_ONCE : CELL_BYTES;
+      const most = Math.ceil(clamp(share, BLOCK_BYTES, CELL_BYTES) / BLOCK_BYTES) * BLOCK_BYTES;
+      await this.fetch(input, first.offset, Math.min(last.offset + last.length - first.offset, most), !background);
+    }
+  }
+
+  /** Bytes go to disk as they come, in whole blocks. */
+  private async fetch(input: Input, start: number, length: number, urgent: boolean): Promise<void> {
+    const gathered = Buffer.allocUnsafe(Math.min(length, 16 * BLOCK_BYTES));
+    let held = 0;
+    await this.transfers.fetch(input.source.remote, start, length, urgent, (bytes, offset) => {
+      for (let used = 0; used < bytes.length; ) {
+        const copied = bytes.copy(gathered, held, used);
+        used += copied;
+        held += copied;
+        if (held < gathered.length && offset + used < start + length) continue;
+        input.local().store(gathered.subarray(0, held), offset + used - held);
+        held = 0;
+      }
+    });
+  }
+}

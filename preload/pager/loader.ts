@@ -1,0 +1,146 @@
+import type { Transfer } from '../controller/policy.ts';
+import { BLOCK_BYTES } from '../layout.ts';
+import { BlockCache } from './block-cache.ts';
+import type { Disk } from './disk.ts';
+import type { Input } from './input.ts';
+import { PageSet, runsWhere } from './page-set.ts';
+import type { SharedMemory } from './shared-memory.ts';
+import type { Transfers } from './transfers.ts';
+
+interface Waiter {
+  resolve: () => void;
+  reject: (error: unknown) => void;
+}
+
+/** A waiter for any slot at all. */
+const ANY_SLOT = -1;
+
+/** Loads blocks into the cache, from the server or from disk. */
+export class Loader {
+  readonly cache: BlockCache;
+  onTransfer?: (input: Input, transfer: Transfer) => void;
+  private readonly transfers: Transfers;
+  private readonly disk: Disk;
+  private readonly waiters = new Map<number, Waiter[]>();
+  /** By input: blocks that were read and then evicted. When one is fetched again, it is kept on disk too. */
+  private readonly readBefore = new Map<number, PageSet>();
+
+  constructor(memory: SharedMemory, transfers: Transfers, disk: Disk) {
+    this.transfers = transfers;
+    this.disk = disk;
+    this.cache = new BlockCache(memory, (input, block) => {
+      if (!this.readBefore.has(input)) this.readBefore.set(input, new PageSet());
+      this.readBefore.get(input)?.add(block);
+    });
+  }
+
+  /** Starts loading what is absent of blocks [first, end), if there is room for all of it. */
+  load(input: Input, first: number, end: number, urgent: boolean): boolean {
+    const { cache } = this;
+    const { overlay } = input;
+    const isAbsent = (block: number): boolean =>
+      cache.find(input.id, block) < 0 && !overlay?.exposedUntil(block * BLOCK_BYTES);
+    const absent = [...runsWhere(first, end, isAbsent)];
+    const count = absent.reduce((sum, [from, to]) => sum + to - from, 0);
+    // Guesses get half of the cache at most, so that there is room for what is needed.
+    if (count > 0 && cache.loading + count > cache.slotCount / (urgent ? 1 : 2)) return false;
+    if (count > 0 && !urgent && !input.source.remote.hasRoom) return false;
+
+    const isRemote = (block: number): boolean =>
+      overlay?.missing(block * BLOCK_BYTES, (block + 1) * BLOCK_BYTES).length !== 0;
+    for (const [from, to] of absent) {
+      for (const run of runsWhere(from, to, isRemote)) this.fetch(input, ...run, urgent);
+      for (const run of runsWhere(from, to, (block) => !isRemote(block))) this.readFromDisk(input, ...run);
+    }
+    // Whoever gets this far wakes the pager, and its policy can ask for more.
+    const marked = urgent ? -1 : cache.find(input.id, first);
+    if (marked >= 0) cache.mark(marked);
+    return true;
+  }
+
+  /** For a first block that came with the input's size. */
+  seed(input: Input, bytes: Buffer): void {
+    const slot = this.cache.reserve(input.id, 0);
+    bytes.copy(this.cache.bytes(slot));
+    this.complete(input, 0, slot);
+  }
+
+  /** Waits until a slot has loaded, or with -1 until any has loaded or failed. */
+  wait(slot: number): Promise<void> {
+    if (this.cache.loading === 0) return Promise.resolve();
+    return new Promise((resolve, reject) => {
+      const waiter = { resolve, reject: slot === ANY_SLOT ? () => resolve() : reject };
+      this.waiters.set(slot, [...(this.waiters.get(slot) ?? []), waiter]);
+    });
+  }
+
+  private readFromDisk(input: Input, first: number, end: number): void {
+    for (let block = first; block < end; block++) {
+      const slot = this.cache.reserve(input.id, block);
+      try {
+        input.local().read(this.cache.bytes(slot), block * BLOCK_BYTES);
+      } catch (error) {
+        this.cache.release(slot);
+        throw error;
+      }
+      this.cache.publish(slot);
+    }
+  }
+
+  private fetch(input: Input, first: number, end: number, urgent: boolean): void {
+    const { remote } = input.source;
+    const slots = Array.from({ length: end - first }, (_, index) => this.cache.reserve(input.id, first + index));
+    const start = first * BLOCK_BYTES;
+    const stop = Math.min(end * BLOCK_BYTES, remote.version.size);
+    let completed = 0;
+    const sink = (bytes: Buffer, offset: number): void => {
+      for (let used = 0; used < bytes.length; ) {
+        const slot = slots[completed] as number;
+        used += bytes.copy(this.cache.bytes(slot), (offset + used) % BLOCK_BYTES, used);
+        if ((offset + used) % BLOCK_BYTES !== 0 && offset + used < stop) continue;
+        this.complete(input, first + completed, slot);
+        completed++;
+      }
+    };
+    this.transfers.fetch(remote, start, stop - start, urgent, sink).then(
+      (seconds) => this.onTransfer?.(input, { length: stop - start, seconds }),
+      (error) => {
+        // Nothing is remembered of the failure. If nobody waits for these blocks, it has done no harm.
+        for (const slot of slots.slice(completed)) {
+          this.cache.release(slot);
+          this.wake(slot, error);
+        }
+      },
+    );
+  }
+
+  /** The slot holds the server's bytes. What the job has done to the block, even while it was on its way, goes on top. */
+  private complete(input: Input, block: number, slot: number): void {
+    const start = block * BLOCK_BYTES;
+    const tail = input.source.remote.version.size - start;
+    if (tail < BLOCK_BYTES) this.cache.bytes(slot).fill(0, tail);
+    if (this.readBefore.get(input.id)?.has(block)) this.spill(input, slot, start);
+    if (input.realPath || input.overlay?.exposedUntil(start)) this.cache.release(slot);
+    else {
+      if (input.overlay?.changed) input.overlay.layOver(this.cache.bytes(slot), start);
+      this.cache.publish(slot);
+    }
+    this.wake(slot);
+  }
+
+  private spill(input: Input, slot: number, start: number): void {
+    try {
+      if (this.disk.canSpare(BLOCK_BYTES)) input.local().store(this.cache.bytes(slot), start);
+    } catch {
+      this.disk.stopSparing(); // it would only have saved a fetch
+    }
+  }
+
+  private wake(slot: number, error?: unknown): void {
+    if (this.waiters.size === 0) return;
+    for (const key of [slot, ANY_SLOT]) {
+      for (const waiter of this.waiters.get(key) ?? []) error ? waiter.reject(error) : waiter.resolve();
+      this.waiters.delete(key);
+    }
+  }
+}

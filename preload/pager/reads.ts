@@ -1,0 +1,159 @@
+import { readSync } from 'node:fs';
+import { cancelled } from '../../protocol/errors.ts';
+import type { Controls, Policy, PolicyFactory, Read } from '../controller/policy.ts';
+import { BLOCK_BYTES } from '../layout.ts';
+import { type Disk, withFile } from './disk.ts';
+import type { Filler } from './filler.ts';
+import type { Input } from './input.ts';
+import type { Loader } from './loader.ts';
+import type { SharedMemory } from './shared-memory.ts';
+import type { Transfers } from './transfers.ts';
+
+/** A file shares the room for read-ahead until this many reads have passed since it last used any. */
+const ACTIVE_FOR_READS = 1024;
+
+export interface ReadParts {
+  inputs: Input[];
+  memory: SharedMemory;
+  loader: Loader;
+  filler: Filler;
+  transfers: Transfers;
+  disk: Disk;
+  policy: PolicyFactory;
+}
+
+/** Answers misses, tells each file's policy what the job reads, and carries out what the policy asks. */
+export class Reads {
+  private readonly parts: ReadParts;
+  private readonly steering = new Map<Input, { policy: Policy; controls: Controls }>();
+  /** When each file last read ahead, counted in reads. The latest is last. */
+  private readonly readingAhead = new Map<Input, number>();
+  private readonly fetchedWhole = new Set<Input>();
+  private readCount = 0;
+  private stopped = false;
+  /** While a policy hears of a miss: the block that the reader waits for. */
+  private neededBlock = -1;
+  private neededUntil = 0;
+
+  constructor(parts: ReadParts) {
+    this.parts = parts;
+    parts.loader.onTransfer = (input, transfer) => {
+      this.steering.get(input)?.policy.onTransfer?.(transfer, parts.transfers.link(input.source.remote));
+      this.catchUp();
+    };
+  }
+
+  /** No more is fetched ahead. */
+  stop(): void {
+    this.stopped = true;
+  }
+
+  /** Passes on the hits that jobs have noted. */
+  catchUp(): void {
+    if (this.stopped) return;
+    this.parts.memory.drainReads((id, offset, length) => {
+      const input = this.parts.inputs[id];
+      if (input && offset + length <= input.size) this.report(input, { offset, length, outcome: 'hit' });
+    });
+  }
+
+  /** A read of [start, end) has got as far as `position`. Gives at least one more byte, or none at the end of the file. */
+  async serve(input: Input, start: number, end: number, position: number): Promise<Buffer> {
+    const { loader } = this.parts;
+    const { cache } = loader;
+    const block = Math.floor(position / BLOCK_BYTES);
+    this.catchUp();
+    for (let reported = false; !this.stopped; reported = true) {
+      if (input.realPath) return readFile(input.realPath, position, end);
+      const stop = Math.min(end, input.size);
+      if (position >= stop) return Buffer.alloc(0);
+      const exposedUntil = input.overlay?.exposedUntil(position);
+      if (exposedUntil) return readFile(input.local().path, position, Math.min(stop, exposedUntil));
+
+      let slot = cache.find(input.id, block);
+      if (!reported) {
+        const outcome = cache.isReady(slot) ? 'hit' : slot >= 0 ? 'late' : 'miss';
+        this.report(input, { offset: start, length: stop - start, outcome }, block);
+      }
+      this.demand(input, block, stop);
+      slot = cache.find(input.id, block);
+      if (cache.isReady(slot)) {
+        cache.markRead(slot);
+        return Buffer.from(cache.bytes(slot).subarray(position % BLOCK_BYTES, stop - block * BLOCK_BYTES));
+      }
+      await loader.wait(slot);
+    }
+    throw cancelled();
+  }
+
+  /** Requests the rest of a read, or as much of it as the cache can spare. */
+  private demand(input: Input, block: number, stop: number): void {
+    const { loader } = this.parts;
+    const most = Math.min(loader.cache.slotCount - loader.cache.loading, Math.ceil(loader.cache.slotCount / 4));
+    loader.load(input, block, Math.min(Math.ceil(stop / BLOCK_BYTES), block + most), true);
+  }
+
+  private report(input: Input, read: Read, neededBlock = -1): void {
+    if (input.realPath) return;
+    let steering = this.steering.get(input);
+    if (!steering) {
+      steering = { policy: this.parts.policy(input.size), controls: this.controlsFor(input) };
+      this.steering.set(input, steering);
+    }
+    this.readCount++;
+    this.neededBlock = read.outcome === 'miss' ? neededBlock : -1;
+    this.neededUntil = read.offset + read.length;
+    steering.policy.onRead(read, steering.controls);
+  }
+
+  private controlsFor(input: Input): Controls {
+    const allowance = (): number => this.allowance();
+    return {
+      link: this.parts.transfers.link(input.source.remote),
+      get allowance(): number {
+        return allowance();
+      },
+      fetch: (offset, length) => this.fetch(input, offset, length),
+      fetchAll: () => this.fetchAll(input),
+    };
+  }
+
+  private allowance(): number {
+    for (const [input, when] of this.readingAhead) {
+      if (this.readCount - when < ACTIVE_FOR_READS) break;
+      this.readingAhead.delete(input);
+    }
+    return (this.parts.loader.cache.slotCount * BLOCK_BYTES) / 2 / Math.max(1, this.readingAhead.size);
+  }
+
+  private fetch(input: Input, offset: number, length: number): boolean {
+    const { loader } = this.parts;
+    const needed = this.neededBlock;
+    let first = Math.floor(Math.max(0, offset) / BLOCK_BYTES);
+    let end = Math.ceil(Math.min(offset + length, input.size) / BLOCK_BYTES);
+    if (!(first < end)) return true;
+    const most = Math.floor(loader.cache.slotCount / 2);
+    if (first <= needed && needed < end) {
+      if (end - first > most) [first, end] = [needed, Math.min(end, needed + most)];
+      return loader.load(input, first, end, true);
+    }
+    // The reader's own request goes out before any guess.
+    if (needed >= 0) this.demand(input, needed, this.neededUntil);
+    this.readingAhead.delete(input);
+    this.readingAhead.set(input, this.readCount);
+    return end - first <= most && loader.load(input, first, end, false);
+  }
+
+  private fetchAll(input: Input): void {
+    if (this.fetchedWhole.has(input)) return;
+    this.fetchedWhole.add(input);
+    // If this fails, a read that needs the bytes will meet the failure itself.
+    if (this.parts.disk.canSpare(input.missingBytes))
+      this.parts.filler.fill(input, 0, input.size, true).catch(() => {});
+  }
+}
+
+function readFile(path: string, start: number, end: number): Buffer {
+  const bytes = Buffer.allocUnsafe(end - start);
+  return withFile(path, 'r', (fd) => bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, start)));
+}
