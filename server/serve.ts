@@ -63,7 +63,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
 async function start(options: ServerOptions, atClose: (cleanup: Cleanup) => void): Promise<string> {
   const address = new Address(options);
-  const foreignAuthorities = (options.trustCa ?? []).flatMap(readAuthorities);
+  const foreignAuthorities = readAuthorities(options.trustCa ?? []);
   if (options.plainHttp && foreignAuthorities.length > 0) {
     throw new MigError('bad-option', '--trust-ca needs HTTPS; leave it or --plain-http out');
   }
@@ -77,7 +77,6 @@ async function start(options: ServerOptions, atClose: (cleanup: Cleanup) => void
   const secureContext = async (): Promise<SecureContextOptions> => ({
     ...(await authority.issueForServer(address.hosts)),
     ca: [authority.pem, ...foreignAuthorities.map(String)],
-    allowPartialTrustChain: true,
   });
   // A missing or bad certificate is refused per request, where the reply can say why.
   const tls = options.plainHttp

@@ -36,11 +36,20 @@ export function readCertificates(path: string): X509Certificate[] {
   }
 }
 
-export function readAuthorities(path: string): X509Certificate[] {
-  const certificates = readCertificates(path);
-  const leaf = certificates.find((certificate) => !certificate.ca);
-  if (leaf) throw new MigError('bad-file', `${path} holds "${oneLine(leaf.subject)}", which is not a CA's certificate`);
-  return certificates;
+/** The CAs in some files. Each needs its chain up to a root, or TLS would accept none of its certificates. */
+export function readAuthorities(paths: string[]): X509Certificate[] {
+  const found = paths.flatMap((path) => readCertificates(path).map((certificate) => ({ path, certificate })));
+  for (const { path, certificate } of found) {
+    const holding = `${path} holds "${oneLine(certificate.subject)}"`;
+    if (!certificate.ca) throw new MigError('bad-file', `${holding}, which is not a CA's certificate`);
+    if (!found.some((other) => certificate.checkIssued(other.certificate))) {
+      throw new MigError(
+        'bad-file',
+        `${holding} but not its issuer; add the certificate of "${oneLine(certificate.issuer)}"`,
+      );
+    }
+  }
+  return found.map(({ certificate }) => certificate);
 }
 
 /** Node puts each part of a distinguished name on a line of its own, and gives nothing for an empty one. */

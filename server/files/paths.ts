@@ -51,7 +51,7 @@ function decode(text: string): string {
 
 export interface Target {
   path: HomePath;
-  query: Map<string, string>;
+  query: ReadonlyMap<string, string>;
 }
 
 /** Reads `/files/PATH?QUERY`. Names are split before they are decoded, and decoded exactly once. */

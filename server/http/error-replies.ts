@@ -31,13 +31,15 @@ export function replyWithError(error: unknown, request: FastifyRequest, reply: F
   reply.send(refusal.toJSON());
 }
 
-function refusalForUnparsed(code: string | undefined): Refusal {
+/** Nothing for a fault below HTTP, such as a failed handshake. */
+function refusalForUnparsed(code = ''): Refusal | undefined {
   switch (code) {
     case 'HPE_HEADER_OVERFLOW':
       return new Refusal('headers-too-large', `the URL and headers are over the limit of ${limits.headerBytes} bytes`);
     case 'ERR_HTTP_REQUEST_TIMEOUT':
       return new Refusal('request-timeout', 'the headers took too long to arrive; send the request again');
     default:
+      if (!code.startsWith('HPE_')) return undefined;
       return new Refusal('bad-request', `the request is not well-formed HTTP/1.1 (${code})`);
   }
 }
@@ -46,15 +48,15 @@ function refusalForUnparsed(code: string | undefined): Refusal {
 export function replyToUnparsed(error: Error, socket: Socket): void {
   // Written into a reply under way, the refusal would pass for bytes of a file.
   const isReplying = (socket as { _httpMessage?: { headersSent: boolean } })._httpMessage?.headersSent;
-  if (socket.writable && !isReplying) {
-    const refusal = refusalForUnparsed(codeOf(error));
+  const refusal = refusalForUnparsed(codeOf(error));
+  if (refusal && socket.writable && !isReplying) {
     const body = JSON.stringify(refusal);
     socket.end(
       `HTTP/1.1 ${refusal.status} ${STATUS_CODES[refusal.status]}\r\nConnection: close\r\n` +
         `Content-Type: application/json\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
       () => socket.destroy(),
     );
-  } else if (!socket.writableEnded) {
+  } else if (!refusal || !socket.writableEnded) {
     socket.destroy();
   }
 }

@@ -1,9 +1,10 @@
 import type { ServerResponse } from 'node:http';
 import type { FastifyInstance } from 'fastify';
+import { LRUCache } from 'lru-cache';
 import { Refusal, refusalFor } from '../errors.ts';
 import type { Gates } from '../files/gates.ts';
 import { LEVELS, Listing } from '../files/listing.ts';
-import { type HomePath, parseTarget } from '../files/paths.ts';
+import { type HomePath, parseTarget, type Target } from '../files/paths.ts';
 import type { View } from '../files/view.ts';
 import type { Services } from '../services.ts';
 import { Downloads, RANGED_PUT_HEADER } from './download.ts';
@@ -42,12 +43,14 @@ async function sendListing(
 
 export function addReadRoutes(app: FastifyInstance, { files, gates, metrics }: Services): void {
   const downloads = new Downloads(files, gates, metrics);
+  // A job asks for the same few URLs thousands of times.
+  const targets = new LRUCache<string, Target>({ max: 256, memoMethod: parseTarget });
   for (const url of FILE_URLS) {
     app.route({
       method: ['GET', 'HEAD'],
       url,
       handler: async (request, reply) => {
-        const { path, query } = parseTarget(request.url);
+        const { path, query } = targets.memo(request.url);
         const { view } = request.caller;
         const scope = query.get('list');
         if (scope === undefined) await downloads.send(reply.raw, view.locate(path));

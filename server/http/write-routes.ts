@@ -18,16 +18,16 @@ interface Write {
   reply: FastifyReply;
   home: Home;
   path: HomePath;
-  query: Map<string, string>;
+  query: ReadonlyMap<string, string>;
 }
 
 /** A misspelt option must not turn one write into another. */
-function allowOnly(query: Map<string, string>, ...allowed: string[]): void {
+function allowOnly(query: ReadonlyMap<string, string>, ...allowed: string[]): void {
   const unknown = [...query.keys()].find((name) => !allowed.includes(name));
   if (unknown !== undefined) throw new Refusal('bad-request', `this request takes no parameter "${unknown}"`);
 }
 
-function flag(query: Map<string, string>, name: string): boolean {
+function flag(query: ReadonlyMap<string, string>, name: string): boolean {
   const value = query.get(name) ?? 'false';
   if (['', 'true', '1'].includes(value)) return true;
   if (['false', '0'].includes(value)) return false;

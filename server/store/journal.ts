@@ -93,22 +93,25 @@ export class Journal {
   }
 
   async #finish(record: CommitRecord): Promise<BigIntStats[]> {
-    const uploads = record.steps.flatMap(({ upload }): Upload | [] => this.#uploads.find(upload ?? '') ?? []);
+    const { steps, receipt } = record;
+    const uploads = steps.flatMap(({ upload }): Upload | [] => this.#uploads.find(upload ?? '') ?? []);
     for (const upload of uploads) upload.state = 'committed';
-    let versions: BigIntStats[];
+    let versions: BigIntStats[] = [];
     try {
-      await this.#applyBehindGates(record);
-      versions = await this.#flush(record);
-      if (record.receipt) {
-        const files = record.steps.map(({ path }, index) => ({ path, etag: etagOf(versions[index] as BigIntStats) }));
-        await this.#receipts.save(record.receipt.key, { digest: record.receipt.digest, files });
+      if (!receipt || !this.#receipts.find(receipt.key)) {
+        await this.#applyBehindGates(record);
+        versions = await this.#flush(record);
+        const files = steps.map(({ path }, index) => ({ path, etag: etagOf(versions[index] as BigIntStats) }));
+        if (receipt) await this.#receipts.save(receipt.key, { digest: receipt.digest, files });
       }
+      // A receipt says that the steps are done. Without one they may be run again, and need their uploads to the end.
+      if (receipt) await this.#uploads.remove(uploads);
       await this.#erase();
     } catch (error) {
       throw error instanceof Refusal ? error : publishPending(error);
     }
     this.#unfinished = undefined;
-    await this.#uploads.remove(uploads);
+    if (!receipt) await this.#uploads.remove(uploads);
     return versions;
   }
 

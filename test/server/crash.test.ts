@@ -1,0 +1,101 @@
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import type { Commit } from '../../protocol/files.ts';
+import { type Client, type Reply, type Site, scratchFolder, serve, spawnServer, writeFiles } from './harness.ts';
+
+const WITH_FAULTS = { NODE_OPTIONS: `--import ${new URL('faults.js', import.meta.url)}` };
+const PATHS = ['patched', 'replaced', 'made/new'];
+const OLD = ['0123456789', 'old', undefined];
+const NEW = ['0A2345\0\0B\0\0\0', 'fresh', 'new'];
+
+async function stageCommit({ client, home }: Site, key: string): Promise<Commit> {
+  rmSync(join(home, 'made'), { recursive: true, force: true });
+  writeFiles(home, { patched: '0123456789', replaced: 'old' });
+  const patch = { path: 'patched', keep: 6, size: 12, ifMatch: await client.etag('patched') };
+  const files = [
+    await client.stageFile('replaced', 'fresh'),
+    { ...patch, ...(await client.stage({ 1: 'A', 8: 'B' })) },
+    await client.stageFile('made/new', 'new'),
+  ];
+  return { key, files, folders: [] };
+}
+
+function send(client: Client, commit: Commit, fault?: string): Promise<Reply | undefined> {
+  return client
+    .send('POST', '/commits', fault ? { 'x-fault': fault } : {}, JSON.stringify(commit))
+    .catch(() => undefined);
+}
+
+/** "old", "new", "withheld" if every read is refused, or else what was read. */
+async function stateSeenBy(client: Client): Promise<string> {
+  const replies = await Promise.all(PATHS.map((path) => client.get(path)));
+  if (replies.every(({ outcome }) => outcome === '503 publish-pending')) return 'withheld';
+  const seen = JSON.stringify(replies.map(({ status, text }) => (status === 404 ? undefined : text)));
+  return { [JSON.stringify(OLD)]: 'old', [JSON.stringify(NEW)]: 'new' }[seen] ?? seen;
+}
+
+async function expectRepeatToFinish({ client, data }: Site, commit: Commit): Promise<void> {
+  const reply = await send(client, commit);
+  expect(reply?.outcome).toBe('200');
+  for (const { path, etag } of JSON.parse(reply?.text ?? '').files) expect(await client.etag(path)).toBe(etag);
+  expect(await stateSeenBy(client)).toBe('new');
+  expect(readdirSync(join(data.staging, 'admin/uploads'))).toEqual([]);
+  expect(existsSync(join(data.staging, 'admin/journal.json'))).toBe(false);
+}
+
+test('after kill -9 at any call of a commit, a restart serves all old files or all new ones', async () => {
+  const data = join(scratchFolder(), 'data');
+  const states: string[] = [];
+  const onDisk = new Set<string>();
+  let server = await spawnServer(data, [], WITH_FAULTS);
+  for (let call = 1; ; call++) {
+    const commit = await stageCommit(server, `kill ${call}`);
+    if (await send(server.client, commit, `kill ${call}`)) break;
+    expect((await server.ended).status).toBe('SIGKILL');
+    onDisk.add(readFileSync(join(server.home, 'patched'), 'utf8'));
+    server = await spawnServer(data, [], WITH_FAULTS);
+    states.push(await stateSeenBy(server.client));
+    await expectRepeatToFinish(server, commit);
+  }
+  expect(states.join(' ')).toMatch(/^(old )+new( new)+$/);
+  expect(onDisk, 'some kills must have torn the file').toContain('0A2345\0\0\0\0\0\0');
+});
+
+test('when any call of a commit fails, no mixture is served and a repeat finishes it', async () => {
+  const server = await spawnServer(join(scratchFolder(), 'data'), [], WITH_FAULTS);
+  const results = new Set<string>();
+  for (let call = 1; ; call++) {
+    const commit = await stageCommit(server, `fail ${call}`);
+    const reply = await send(server.client, commit, `fail ${call}`);
+    if (reply?.status === 200) break;
+    results.add(`${reply?.outcome}: ${await stateSeenBy(server.client)}`);
+    await expectRepeatToFinish(server, commit);
+  }
+  expect([...results]).toEqual(['500 internal: old', '503 publish-pending: withheld', '503 publish-pending: new']);
+});
+
+test('a commit that cannot be rolled forward holds back its home until it can', async () => {
+  const first = await serve();
+  await first.client.put('other', 'x');
+  await first.close();
+  const staging = join(first.data.staging, 'admin');
+  const step = {
+    type: 'patch',
+    path: 'f',
+    file: 'f',
+    upload: 'u',
+    keep: 3,
+    size: 3,
+    extents: [{ offset: 0, length: 1 }],
+  };
+  writeFiles(staging, { 'uploads/u': 'N' });
+  writeFileSync(join(staging, 'journal.json'), JSON.stringify({ version: 1, folders: [], steps: [step] }));
+
+  const { client, home } = await serve({ data: first.data.root });
+  expect((await client.put('other', 'y')).outcome).toBe('503 publish-pending');
+  writeFiles(home, { restored: 'old' });
+  renameSync(join(home, 'restored'), join(home, 'f'));
+  expect((await client.put('other', 'y')).outcome).toBe('204');
+  expect((await client.get('f')).text).toBe('Nld');
+});
