@@ -1,13 +1,31 @@
 import { createHash } from 'node:crypto';
-import { closeSync, openSync, read, writev } from 'node:fs';
+import { closeSync, ftruncate, lstatSync, openSync, read, renameSync, unlinkSync, writev } from 'node:fs';
+import { rename, unlink } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { punchHole } from '../system/linux.ts';
 import { chunksOf, type Extent } from './extents.ts';
 
 const readAsync = promisify(read);
 const writevAsync = promisify(writev);
+export const truncateAsync = promisify(ftruncate);
 
 const CHUNK_BYTES = 1024 * 1024;
+
+/**
+ * Freeing a large file's blocks takes long enough to need the thread pool. For a small one the trip there costs more
+ * than the call, which tells in a commit of thousands.
+ */
+const QUICKLY_FREED_BYTES = 1024 * 1024;
+
+export async function removeIfPresent(path: string): Promise<void> {
+  const size = lstatSync(path, { throwIfNoEntry: false })?.size;
+  if (size !== undefined) await (size > QUICKLY_FREED_BYTES ? unlink : unlinkSync)(path);
+}
+
+export async function renameOver(from: string, to: string): Promise<void> {
+  const size = lstatSync(to, { throwIfNoEntry: false })?.size ?? 0;
+  await (size > QUICKLY_FREED_BYTES ? rename : renameSync)(from, to);
+}
 
 export async function withFile<T>(
   path: string,

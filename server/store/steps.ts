@@ -1,14 +1,11 @@
 /** What publishing does to one file. A step that is interrupted anywhere and run again has the same result. */
-import { chmodSync, existsSync, fchmodSync, ftruncate, futimesSync, utimesSync } from 'node:fs';
-import { copyFile, rename, unlink } from 'node:fs/promises';
+import { chmodSync, existsSync, fchmodSync, futimesSync, utimesSync } from 'node:fs';
+import { copyFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { promisify } from 'node:util';
 import { z } from 'zod';
 import { codeOf } from '../../protocol/errors.ts';
 import { syncPaths } from '../system/durable.ts';
-import { copyExtent, withFile } from './file-io.ts';
-
-const truncateAsync = promisify(ftruncate);
+import { copyExtent, removeIfPresent, renameOver, truncateAsync, withFile } from './file-io.ts';
 
 const common = {
   /** As the client named it. */
@@ -51,16 +48,16 @@ export async function applyReplace(step: Replace, home: string, uploads: string)
   if (!existsSync(staged)) return;
   setAttributes(staged, step);
   try {
-    await rename(staged, target);
+    await renameOver(staged, target);
   } catch (error) {
     if (codeOf(error) !== 'EXDEV') throw error;
     // The home is on a file system of its own, so the atomic rename needs a copy there first.
     const copy = `${dirname(target)}/.mig-${step.upload}`;
-    if (existsSync(copy)) await unlink(copy);
+    await removeIfPresent(copy);
     await copyFile(staged, copy);
     setAttributes(copy, step);
     await syncPaths([copy]);
-    await rename(copy, target);
+    await renameOver(copy, target);
   }
 }
 

@@ -2,14 +2,13 @@
  * Staged bytes: a sparse file in which each piece lies at its own offset, and a log of the pieces received.
  * Neither is flushed before a commit. After a restart the log is only a hint, and each piece is hashed again.
  */
-import { appendFileSync, constants, ftruncateSync, readFileSync, statSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { appendFileSync, constants, fstatSync, readFileSync, statSync } from 'node:fs';
 import { z } from 'zod';
 import type { Piece } from '../../protocol/files.ts';
 import { Refusal } from '../errors.ts';
 import { limits } from '../limits.ts';
 import { type Extent, ExtentSet, gapsBetween, overlapping } from './extents.ts';
-import { digestOf, withFile, writeAll, zeroExtent } from './file-io.ts';
+import { digestOf, removeIfPresent, truncateAsync, withFile, writeAll, zeroExtent } from './file-io.ts';
 import { BLOCK_BYTES } from './space.ts';
 
 export const LOG_SUFFIX = '.pieces';
@@ -132,7 +131,7 @@ export class Upload {
         for (const extent of kept) this.#written.add(extent);
         this.#pieces = this.#pieces.filter((piece) => this.#written.missing(piece) === 0);
         this.#recharge();
-        ftruncateSync(fd, size);
+        if (fstatSync(fd).size !== size) await truncateAsync(fd, size);
         for (const gap of gapsBetween(kept, size)) await zeroExtent(fd, gap);
       }),
     );
@@ -140,7 +139,8 @@ export class Upload {
 
   remove(): Promise<void> {
     return this.#inTurn(async () => {
-      await Promise.all([rm(this.path, { force: true }), rm(this.path + LOG_SUFFIX, { force: true })]);
+      await removeIfPresent(this.path);
+      await removeIfPresent(this.path + LOG_SUFFIX);
       this.#written = new ExtentSet();
       this.#recharge();
     });

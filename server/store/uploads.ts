@@ -1,18 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { readdirSync, rmSync } from 'node:fs';
-import pLimit from 'p-limit';
 import type { Piece } from '../../protocol/files.ts';
 import { Refusal } from '../errors.ts';
 import { limits } from '../limits.ts';
+import { paced } from '../system/pace.ts';
 import type { Extent } from './extents.ts';
 import { type Disk, formatBytes } from './space.ts';
 import { LOG_SUFFIX, Upload } from './upload.ts';
 
 export const UPLOAD_ID = /^[A-Za-z0-9_-]{16,64}$/;
 export const UPLOAD_ID_RULE = 'an upload id is 16 to 64 letters, digits, "-" and "_"';
-
-/** Leaves most of Node's thread pool free for readers. */
-const PARALLEL_REMOVALS = 2;
 
 /** One user's unfinished uploads. Together they may be as large as the quota, beside the home itself. */
 export class Uploads {
@@ -82,10 +79,10 @@ export class Uploads {
 
   async remove(uploads: Upload[]): Promise<void> {
     for (const upload of uploads) upload.state = 'claimed';
-    await pLimit(PARALLEL_REMOVALS).map(uploads, async (upload) => {
+    for await (const upload of paced(uploads)) {
       await upload.remove();
       this.#byId.delete(upload.id);
-    });
+    }
   }
 
   /** Ends a request's claim. What was not committed stays for another try, if the client can name it. */

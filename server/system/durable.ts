@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { syncFileSystem } from './linux.ts';
+import { paced } from './pace.ts';
 
 /** Past this many, one flush of the file system is cheaper than one for each, though it flushes others' data too. */
 const MOST_SINGLE_FLUSHES = 64;
@@ -23,7 +24,7 @@ export async function syncPaths(paths: Iterable<string>): Promise<void> {
     return;
   }
   const onePerDevice = new Map<number, string>();
-  for (const path of distinct) onePerDevice.set(statSync(path).dev, path);
+  for await (const path of paced(distinct)) onePerDevice.set(statSync(path).dev, path);
   await Promise.all([...onePerDevice.values()].map(syncFileSystem));
 }
 

@@ -27,6 +27,6 @@ function intercept(holder, names) {
   }
 }
 
-intercept(fs, ['writev', 'ftruncate', 'mkdirSync']);
+intercept(fs, ['writev', 'ftruncate', 'mkdirSync', 'renameSync']);
 intercept(fs.promises, ['rename', 'open']);
 syncBuiltinESMExports();
