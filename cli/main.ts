@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { messageOf } from '../protocol/errors.ts';
+import { addFileCommands } from './file-commands.ts';
 import { addOperatorCommands } from './operator-commands.ts';
 import { addRunCommand } from './run-command.ts';
 
@@ -13,6 +14,7 @@ const program = new Command('mig')
   .enablePositionalOptions()
   .showHelpAfterError('(add --help for the options and examples)');
 addRunCommand(program);
+addFileCommands(program);
 addOperatorCommands(program);
 
 try {

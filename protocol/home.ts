@@ -30,9 +30,12 @@ export function joinHome(folder: string, path: string): string {
 export class Home {
   private readonly client: HttpClient;
   private readonly server: Address;
+  private readonly stallMs: number | undefined;
 
-  constructor(client: HttpClient, url: string) {
+  /** `stallMs` is how long a change may go unanswered, for callers whose patience is too short to allow for a slow link. */
+  constructor(client: HttpClient, url: string, stallMs?: number) {
     this.client = client;
+    this.stallMs = stallMs;
     this.server = parseAddress(url);
   }
 
@@ -84,6 +87,12 @@ export class Home {
     await this.call('PUT', `/uploads/${upload}`, { headers, body });
   }
 
+  /** The ids of the user's unfinished uploads. */
+  async uploads(): Promise<Set<string>> {
+    const { uploads } = JSON.parse(await this.call('GET', '/uploads')) as { uploads: { id: string }[] };
+    return new Set(uploads.map(({ id }) => id));
+  }
+
   async staged(upload: string): Promise<Piece[]> {
     const reply = await unlessMissing(this.call('GET', `/uploads/${upload}`));
     return reply ? JSON.parse(reply).pieces : [];
@@ -106,7 +115,7 @@ export class Home {
     return this.client.origin(this.server).persist(async () => {
       const parts: Buffer[] = [];
       await this.client.send(
-        { method, address: this.at(target), ...rest },
+        { method, address: this.at(target), stallMs: this.stallMs, ...rest },
         () => (bytes) => parts.push(Buffer.from(bytes)),
       );
       return Buffer.concat(parts).toString();
@@ -124,7 +133,7 @@ export class Home {
   }
 }
 
-async function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
+export async function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
   try {
     return await request;
   } catch (error) {

@@ -10,6 +10,8 @@ export const PIECE_BYTES = 2 * 1024 * 1024;
 /** With pieces of that size, enough to fill 1 Gbit/s at 100 ms. It also bounds the memory that all uploads use. */
 const PIECES_AT_ONCE = 8;
 const FILES_AT_ONCE = 32;
+/** A piece this small costs a round trip and next to no memory, so it does not wait for a turn. */
+const SMALL_PIECE_BYTES = 64 * 1024;
 
 const inTurn = pLimit(PIECES_AT_ONCE);
 const spareBuffers: Buffer[] = [];
@@ -73,6 +75,33 @@ export class Upload {
     return inOrder(pieces);
   }
 
+  /** Sends a stream to its end, and gives the pieces to publish. */
+  async pour(stream: AsyncIterable<Buffer>): Promise<{ pieces: Piece[]; size: number }> {
+    const underWay: Promise<Buffer>[] = [];
+    let buffer: Buffer = Buffer.allocUnsafeSlow(PIECE_BYTES);
+    let [offset, filled] = [0, 0];
+    const flush = async (): Promise<void> => {
+      const full = buffer;
+      const bytes = full.subarray(0, filled);
+      const sent = this.stage(pieceOf(bytes, offset), bytes).then(() => full);
+      sent.catch(() => {}); // thrown when its turn comes
+      underWay.push(sent);
+      [offset, filled] = [offset + filled, 0];
+      buffer = (underWay.length >= PIECES_AT_ONCE && (await underWay.shift())) || Buffer.allocUnsafeSlow(PIECE_BYTES);
+    };
+    for await (const chunk of stream) {
+      for (let taken = 0; taken < chunk.length; ) {
+        const copied = chunk.copy(buffer, filled, taken);
+        taken += copied;
+        filled += copied;
+        if (filled === PIECE_BYTES) await flush();
+      }
+    }
+    if (filled > 0) await flush();
+    await Promise.all(underWay);
+    return { pieces: inOrder([...this.staged.values()]), size: offset };
+  }
+
   /** For when the server turns out not to have what we sent. */
   forget(): void {
     this.staged.clear();
@@ -92,15 +121,22 @@ export class Upload {
 }
 
 function eachPiece(parts: Iterable<Span>, read: Reader, use: (piece: Piece, bytes: Buffer) => unknown): Promise<void> {
-  return inParallel(parts, PIECES_AT_ONCE, ({ offset, length }) =>
-    inTurn(async () => {
+  const handle = async (bytes: Buffer, offset: number): Promise<void> => {
+    await read(bytes, offset);
+    await use(pieceOf(bytes, offset), bytes);
+  };
+  return inParallel(parts, PIECES_AT_ONCE, ({ offset, length }) => {
+    if (length <= SMALL_PIECE_BYTES) return handle(Buffer.allocUnsafe(length), offset);
+    return inTurn(async () => {
       const buffer = spareBuffers.pop() ?? Buffer.allocUnsafeSlow(PIECE_BYTES);
-      const bytes = buffer.subarray(0, length);
-      await read(bytes, offset);
-      await use({ offset, length, sha256: hash('sha256', bytes, 'base64') }, bytes);
+      await handle(buffer.subarray(0, length), offset);
       spareBuffers.push(buffer);
-    }),
-  );
+    });
+  });
+}
+
+function pieceOf(bytes: Buffer, offset: number): Piece {
+  return { offset, length: bytes.length, sha256: hash('sha256', bytes, 'base64') };
 }
 
 const inOrder = (pieces: Piece[]): Piece[] => pieces.sort((a, b) => a.offset - b.offset);
@@ -112,8 +148,11 @@ export async function describePieces(parts: Iterable<Span>, read: Reader): Promi
   return inOrder(pieces);
 }
 
-/** Stages one file and describes the change. With `again`, it must assume that the server has nothing. */
-export type Stager = (again: boolean) => Promise<FileChange>;
+/**
+ * Stages one file and describes the change, or gives nothing to leave the file out. With `again`, it must assume that
+ * the server has nothing.
+ */
+export type Stager = (again: boolean) => Promise<FileChange | undefined>;
 
 /** Stages the files and publishes them all at once. */
 export async function publish(home: Home, stagers: Stager[], folders: string[]): Promise<void> {
@@ -121,7 +160,7 @@ export async function publish(home: Home, stagers: Stager[], folders: string[]):
     const files: FileChange[] = [];
     await inParallel(stagers, FILES_AT_ONCE, async (stage) => {
       const change = await stage(again);
-      files.push(change.pieces.length > 0 ? change : { ...change, upload: undefined });
+      if (change) files.push(change.pieces.length > 0 ? change : { ...change, upload: undefined });
     });
     try {
       return await home.commit({ key: randomUUID(), files, folders });
