@@ -16,9 +16,13 @@ export const FILES_AT_ONCE = 32;
 /** A slow uplink is silent for as long as it takes to drain the kernel's buffers. */
 const CHANGE_STALL_MS = 120_000;
 
-/** After one of these, every other path would fail in the same way. */
-const FATAL = new Set(['unreachable', 'unauthenticated', 'no-profile', 'bad-profile', 'cancelled']);
-const FULL = new Set(['quota-exceeded', 'disk-full', 'too-many-uploads', 'ENOSPC', 'EDQUOT']);
+/** After one of these, every other path would fail in the same way, until the user has seen to it. */
+const FATAL = new Set([
+  ...['unreachable', 'unauthenticated', 'no-profile', 'bad-profile', 'cancelled'],
+  ...['quota-exceeded', 'disk-full', 'too-many-uploads', 'ENOSPC', 'EDQUOT'],
+]);
+
+const isFatal = (error: unknown): boolean => FATAL.has(codeOf(error) ?? '');
 
 function explain(error: unknown, path?: string): string {
   const system = error as NodeJS.ErrnoException;
@@ -58,8 +62,7 @@ export class Session {
     try {
       return await work();
     } catch (error) {
-      const code = codeOf(error) ?? '';
-      if (FATAL.has(code) || FULL.has(code)) throw error;
+      if (isFatal(error)) throw error;
       this.fail(error, path);
       return undefined;
     }
@@ -129,7 +132,7 @@ export async function runSession(options: FileOptions, work: (session: Session) 
     await work(session);
   } catch (error) {
     session.fail(error);
-    if (session.resumeHint) session.notify(session.resumeHint);
+    if (session.resumeHint && isFatal(error)) session.notify(session.resumeHint);
   } finally {
     session.close();
   }
