@@ -21,26 +21,20 @@ static long enter(char *const environment[], void *context) {
   return KERNEL(SYS_execveat, call->folder, call->path, call->arguments, environment, call->flags);
 }
 
-/* Gives a descriptor on the real file, for a program that is run by its handle. */
-static long real_program(long input) {
-  struct request request = {.operation = OP_REALIZE, .input = (uint32_t)input};
-  long failure = input < 0 ? input : tell(request, NULL);
-  request.operation = OP_LOCATE;
-  return failure ?: ask_for_descriptor(request);
+/* A script's interpreter opens the descriptor's number again, so the real file takes the handle's place. */
+static long make_runnable(int fd) {
+  long input = input_of_handle(fd);
+  if (input < 0) return lookup_failure(input, 0);
+  return tell((struct request){.operation = OP_REALIZE, .input = (uint32_t)input}, NULL) ?: lend_real_file(fd, input);
 }
 
 long shim_execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags) {
   if (!path) return -EFAULT;
   bool by_descriptor = !*path && flags & AT_EMPTY_PATH;
-  long input = by_descriptor ? input_of_handle(folder) : NOT_AN_INPUT;
-  if (input != NOT_AN_INPUT) {
-    long fd = real_program(input), result = fd < 0 ? fd : shim_execveat((int)fd, path, arguments, environment, flags);
-    KERNEL(SYS_close, fd);
-    return result;
-  }
+  long failure = by_descriptor ? make_runnable(folder) : 0;
+  if (failure) return failure;
   char link[DESCRIPTOR_PATH_BYTES];
-  long verdict = prepare_program(folder, by_descriptor ? descriptor_path(link, folder) : path, environment),
-       failure = 0;
+  long verdict = prepare_program(folder, by_descriptor ? descriptor_path(link, folder) : path, environment);
   if (verdict < 0) return verdict;
   if (verdict != BYPASS_NONE) each_descriptor(lend_if_inherited, &failure);
   return failure ?: with_shim_environment(environment, enter, &(struct call){folder, flags, path, arguments, NULL});

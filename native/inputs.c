@@ -24,7 +24,8 @@ static long input_of_anonymous_file(const struct stat *seen) {
 }
 
 long input_of_inode(const struct stat *seen) {
-  bool socket = S_ISSOCK(seen->st_mode);
+  /* A stand-in has a second link in the state folder. Other sockets, such as a process's own, have not. */
+  bool socket = S_ISSOCK(seen->st_mode) && (seen->st_nlink > 1 || seen->st_mode & S_ISVTX);
   bool anonymous = S_ISREG(seen->st_mode) && !seen->st_nlink && !seen->st_blocks;
   if ((!socket && !anonymous) || !pager_address()) return NOT_AN_INPUT;
   long failure = attach();

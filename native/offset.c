@@ -28,7 +28,7 @@ long lend_real_file(int fd, long input) {
   long result = ask(&question);
   if (result) return result;
   KERNEL(SYS_lseek, fd, parking_place((long)question.reply.value), SEEK_SET);
-  result = KERNEL(SYS_dup3, question.descriptor, fd, 0);
+  result = KERNEL(SYS_dup3, question.descriptor, fd, KERNEL(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0);
   KERNEL(SYS_close, question.descriptor);
   return result < 0 ? result : 0;
 }

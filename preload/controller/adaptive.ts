@@ -11,6 +11,8 @@ const KiB = 1024;
 const NEAR = 32 * KiB;
 /** How far behind a run's head threads that share it may lag. */
 const REORDERING = 4096 * KiB;
+/** Longer runs that meet are separate streams. */
+const SHORT_RUN = 1024 * KiB;
 const MAX_RUNS = 64;
 /** Enough to see three records each of eight interleaved strides. */
 const STRIDE_HISTORY = 24;
@@ -22,6 +24,8 @@ const [SMALLEST_REQUEST, LARGEST_REQUEST] = [32 * KiB, 4096 * KiB];
 const LEAST_SEEKS_FOR_ALL = 32;
 
 interface Run {
+  /** Times are counted in reads. */
+  born: number;
   start: number;
   low: number;
   high: number;
@@ -31,6 +35,7 @@ interface Run {
   /** How far its read-ahead has got. */
   frontier: number;
   lastRead: number;
+  lastOffset: number;
   stride?: Stride;
 }
 
@@ -62,6 +67,7 @@ export class AdaptivePolicy implements Policy {
     if (small && (read.outcome !== 'miss' || pager.fetch(0, this.size))) return;
 
     const run = this.extend(read) ?? this.begin(read, pager);
+    this.absorbNeighbours(run);
     if (run.stride && extent(run) > run.stride.recordBytes + NEAR) run.stride = undefined;
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
@@ -83,6 +89,8 @@ export class AdaptivePolicy implements Policy {
     if (run.direction === 0) run.direction = end > run.high ? 1 : offset < run.low ? -1 : 0;
     const [advance, gap] = run.direction < 0 ? [run.low - offset, run.low - end] : [end - run.high, offset - run.high];
     if (advance > 0) run.evidence = Math.max(0, run.evidence + (gap > NEAR ? length - gap : advance));
+    else if (offset !== run.lastOffset) run.evidence += 2 * length; // it was not skipped after all
+    run.lastOffset = offset;
     run.low = Math.min(run.low, offset);
     run.high = Math.max(run.high, end);
     // What was fetched for it may be gone from the cache.
@@ -93,6 +101,7 @@ export class AdaptivePolicy implements Policy {
   private begin({ offset, length, outcome }: Read, pager: Controls): Run {
     const stride = this.strideTo(offset);
     const run: Run = {
+      born: this.reads,
       start: offset,
       low: offset,
       high: offset + length,
@@ -100,18 +109,36 @@ export class AdaptivePolicy implements Policy {
       evidence: length,
       frontier: offset,
       lastRead: this.reads,
+      lastOffset: offset,
       stride,
     };
     this.runs.push(run);
     if (this.runs.length > MAX_RUNS) this.runs.shift();
     if (stride) pager.fetch(offset, stride.recordBytes);
-    else if (outcome === 'miss') this.countSeek(pager);
+    else if (outcome === 'miss') this.countSeek(offset, pager);
     return run;
   }
 
+  /** Reads that come slightly out of order start as several short runs, which grow together. */
+  private absorbNeighbours(run: Run): void {
+    for (let index = this.runs.length - 2; index >= 0 && extent(run) < SHORT_RUN; index--) {
+      const other = this.runs[index] as Run;
+      if (this.reads - other.lastRead > STRIDE_HISTORY) return;
+      if (extent(other) >= SHORT_RUN || other.low > run.high || run.low > other.high) continue;
+      this.runs.splice(index, 1);
+      const [elder, younger] = other.born < run.born ? [other, run] : [run, other];
+      const direction = younger.low > elder.low ? 1 : -1;
+      const [low, high] = [Math.min(run.low, other.low), Math.max(run.high, other.high)];
+      const frontier = direction > 0 ? high : low;
+      Object.assign(run, { born: elder.born, low, high, direction, frontier, evidence: high - low, stride: undefined });
+    }
+  }
+
   /** Like renting skis: once the round trips have cost what the whole file would, get the whole file. */
-  private countSeek(pager: Controls): void {
-    this.seeks++;
+  private countSeek(offset: number, pager: Controls): void {
+    // Small requests tell nothing of the bandwidth, and so of that cost.
+    if (++this.seeks === LEAST_SEEKS_FOR_ALL / 2)
+      pager.fetch(offset, clamp(2 * halfPerformanceLength(pager.link), 128 * KiB, 1024 * KiB));
     if (this.seeks >= LEAST_SEEKS_FOR_ALL && this.seeks * halfPerformanceLength(pager.link) >= this.size)
       pager.fetchAll();
   }

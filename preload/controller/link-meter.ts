@@ -73,7 +73,7 @@ export class LinkMeter implements Link {
       this.bandwidth = Math.max(this.bandwidth, bytes / seconds);
       return;
     }
-    const moving = flight.alone ? Math.max(seconds - this.latency, seconds / 4) : seconds;
+    const moving = flight.alone ? Math.max(seconds - this.latency, seconds / 16) : seconds;
     this.bandwidth = Math.max(...remember(this.rates, bytes / moving, BANDWIDTH_SAMPLES));
   }
 }

@@ -1,0 +1,117 @@
+/** What the JSON API under /api gives users and operators. Times are ISO 8601. */
+import type { Statistics } from './pilot.ts';
+import type { JobSpec, JobSpecInput, Needs } from './spec.ts';
+
+export const PENDING_STATES = ['QUEUED', 'FROZEN', 'EXECUTING'] as const;
+export const FINAL_STATES = ['FINISHED', 'FAILED', 'CANCELED', 'EXPIRED'] as const;
+export type JobState = (typeof PENDING_STATES)[number] | (typeof FINAL_STATES)[number];
+
+/** POST /api/jobs. All are queued or none. Repeating a `key` gives the same ids. */
+export interface Submission {
+  key?: string;
+  jobs: JobSpecInput[];
+}
+
+export interface Submitted {
+  jobs: { id: string; warnings: string[] }[];
+}
+
+export interface JobSummary {
+  id: string;
+  user: string;
+  name?: string;
+  project?: string;
+  /** The first line, cut short. */
+  command: string;
+  state: JobState;
+  /** Why it failed, or why it is back in the queue. */
+  reason?: string;
+  /** Of the last line. */
+  exitCode?: number;
+  verified?: 'SUCCESS' | 'FAILURE';
+  resource?: string;
+  attempts: number;
+  submittedAt: string;
+  startedAt?: string;
+  endedAt?: string;
+  statistics?: Statistics;
+}
+
+/** GET /api/jobs/ID. With `?wait=SECONDS` the reply is held until the job has ended or that time has passed. */
+export interface JobDetail extends JobSummary {
+  spec: JobSpec;
+  exitCodes: number[];
+  history: { at: string; state: JobState; attempt?: number; resource?: string; note?: string }[];
+}
+
+/** GET /api/jobs?state=A,B&name=WILDCARD&project=&resource=&user=&limit=&before=ID, newest first. */
+export interface JobList {
+  jobs: JobSummary[];
+  /** The `before` for the next page. */
+  next?: string;
+}
+
+/** GET /api/jobs/ID/why */
+export interface Explanation {
+  state: JobState;
+  summary: string;
+  resources: { name: string; unmet: string[] }[];
+}
+
+/** GET /api/jobs/ID/logs/stdout|stderr?offset=&attempt=&wait=SECONDS gives bytes, with these headers. */
+export const LOG_HEADERS = { attempt: 'mig-attempt', complete: 'mig-log-complete' } as const;
+
+/** GET /api/jobs/ID/peek?path=&offset=&length= gives this. A negative offset counts from the end. */
+export type Peek = { size: number; base64: string } | { entries: string[] };
+
+/** POST /api/resources. Others than operators can add only personal ones. */
+export interface NewResource {
+  name: string;
+  personal?: boolean;
+  groups?: string[];
+  sandbox?: boolean;
+}
+
+/** The reply to that, and to POST /api/resources/NAME/renew. */
+export interface ResourceKey {
+  name: string;
+  token: string;
+  command: string;
+}
+
+/** GET /api/resources gives `{ resources }`. PATCH /api/resources/NAME takes `groups`, `sandbox` and `paused`. */
+export interface ResourceInfo {
+  name: string;
+  /** Of a personal one. */
+  owner?: string;
+  groups: string[];
+  sandbox: boolean;
+  paused: boolean;
+  pilots: {
+    node: string;
+    capacity: Needs;
+    running: number;
+    draining: boolean;
+    confined: boolean;
+    seenAt: string;
+    bannedUntil?: string;
+    problem?: string;
+  }[];
+}
+
+/** PUT and DELETE /api/environments/NAME; GET /api/environments gives `{ environments }`. */
+export interface RuntimeEnvironment {
+  name: string;
+  description?: string;
+  variables: JobSpec['environment'];
+  /** `from` is a URL or a path in a share, such as `@genomes/hg38`. */
+  inputs: { from: string; name: string }[];
+  /** Wildcards for the resources that offer it. A pilot can also offer it itself. */
+  offeredBy: string[];
+}
+
+/** PUT and DELETE /api/groups/NAME; GET /api/groups gives `{ groups }`. */
+export interface Group {
+  name: string;
+  members: string[];
+}
