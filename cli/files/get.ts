@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { type BigIntStats, lstatSync, mkdirSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { unescape as unescapeText } from 'node:querystring';
 import { codeOf, MigError } from '../../protocol/errors.ts';
@@ -6,7 +6,7 @@ import { joinHome } from '../../protocol/home.ts';
 import { isUrl, parseAddress } from '../../protocol/http/address.ts';
 import { inParallel } from '../../protocol/parallel.ts';
 import { type Download, download } from './download.ts';
-import { reasonToSkip, resumeHint } from './overwrite.ts';
+import { attributesOf, reasonToSkip, resumeHint } from './overwrite.ts';
 import {
   Claims,
   goesInside,
@@ -36,9 +36,9 @@ function nameInUrl(url: string): string {
   return name;
 }
 
-function statOf(path: string): Stats | undefined {
+function statOf(path: string): BigIntStats | undefined {
   try {
-    return statSync(path, { throwIfNoEntry: false });
+    return statSync(path, { bigint: true, throwIfNoEntry: false });
   } catch (error) {
     throw codeOf(error) === 'ENOTDIR' ? notFolder(dirname(path) === '.' ? basename(path) : dirname(path)) : error;
   }
@@ -84,10 +84,11 @@ class Plan {
     if (present ? !present.isFile() : lstatSync(to, { throwIfNoEntry: false })) {
       throw new MigError('exists', `${quoted(to)} is not a regular file; write to it with mig cat SOURCE > TARGET`);
     }
-    const reason = present && reasonToSkip(source, present, to, this.session.options);
+    const reason = present && reasonToSkip(source, attributesOf(present), to, this.session.options);
     if (reason) this.session.report({ action: 'skipped', from: source.label, to, reason });
     // As with cp, a link is written through.
-    else this.downloads.push({ source, to, path: present ? realpathSync.native(to) : to, mode: present?.mode });
+    else if (present) this.downloads.push({ source, to, path: realpathSync.native(to), mode: Number(present.mode) });
+    else this.downloads.push({ source, to, path: to });
   }
 }
 

@@ -1,4 +1,5 @@
 /** The one rule by which get and put treat a file that is already at the target. */
+import type { BigIntStats } from 'node:fs';
 import type { FileOptions } from '../file-commands.ts';
 import { alreadyExists } from './paths.ts';
 
@@ -7,10 +8,14 @@ interface Attributes {
   mtimeMs?: number;
 }
 
+/** From BigInt times, because a float rounds .1239999 s up to the next millisecond. */
+export function attributesOf({ size, mtimeMs }: BigIntStats): Attributes {
+  return { size: Number(size), mtimeMs: Number(mtimeMs) };
+}
+
 /** Copies keep their times, so this finds the files that an interrupted command had finished. */
 function looksSame(source: Attributes, present: Attributes): boolean {
-  const [ours, theirs] = [source.mtimeMs ?? Number.NaN, present.mtimeMs ?? Number.NaN];
-  return source.size === present.size && Math.floor(ours) === Math.floor(theirs);
+  return source.mtimeMs !== undefined && source.mtimeMs === present.mtimeMs && source.size === present.size;
 }
 
 /** Why the copy is skipped, or nothing if it goes ahead. Throws if it would destroy a file unasked. */

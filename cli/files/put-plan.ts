@@ -1,10 +1,10 @@
 /** Walks local sources beside what the home already holds, and decides what to send. */
 import { isUtf8 } from 'node:buffer';
-import { readdirSync, type Stats, statSync } from 'node:fs';
+import { type BigIntStats, readdirSync, statSync } from 'node:fs';
 import { MigError } from '../../protocol/errors.ts';
 import type { Entry } from '../../protocol/files.ts';
 import { joinHome, unlessMissing } from '../../protocol/home.ts';
-import { reasonToSkip } from './overwrite.ts';
+import { attributesOf, reasonToSkip } from './overwrite.ts';
 import { Claims, needsRecursive, notFolder, requireNotEmpty, unavailable } from './paths.ts';
 import type { Session } from './session.ts';
 import { quoted } from './text.ts';
@@ -39,8 +39,8 @@ export class PutPlan {
   }
 
   /** A home cannot be given links, so they are followed. */
-  async add(from: string, to: string, present: Present, ancestors: Stats[] = []): Promise<void> {
-    const stats = statSync(from);
+  async add(from: string, to: string, present: Present, ancestors: BigIntStats[] = []): Promise<void> {
+    const stats = statSync(from, { bigint: true });
     const there = present.get(to);
     if (stats.isFile()) return this.addFile(from, to, stats, there);
     if (!stats.isDirectory()) throw unavailable(from, 'it is not a regular file; send its bytes with mig put - TARGET');
@@ -60,11 +60,11 @@ export class PutPlan {
     }
   }
 
-  private addFile(from: string, to: string, stats: Stats, there: Entry | undefined): void {
+  private addFile(from: string, to: string, stats: BigIntStats, there: Entry | undefined): void {
     this.claims.take(to, 'file');
     if (there) requireReplaceable(to, there);
-    const reason = there && reasonToSkip(stats, there, to, this.session.options);
+    const reason = there && reasonToSkip(attributesOf(stats), there, to, this.session.options);
     if (reason) this.session.report({ action: 'skipped', from, to, reason });
-    else this.items.push({ type: 'file', from, to, size: stats.size });
+    else this.items.push({ type: 'file', from, to, size: Number(stats.size) });
   }
 }

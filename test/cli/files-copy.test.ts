@@ -1,13 +1,4 @@
-import {
-  chmodSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  statSync,
-  symlinkSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { batches } from '../../cli/files/batches.ts';
@@ -23,14 +14,14 @@ const MOST_OF_BIG = 40 * MiB;
 const actions = ({ stdout }: { stdout: string }) => new Set(jsonLines(stdout).map(({ action }) => action));
 
 test('a tree goes there and back with its bytes, times and executable bits', async () => {
-  const { mig, folder, home } = await userWith();
+  const { mig, sh, folder, home } = await userWith();
   const tree = join(folder, 'tree');
   const many = Array.from({ length: 200 }, (_, i) => [`many/${i % 7}/${i}`, noise(i, i)]);
   const holed = Buffer.concat([noise(MiB), Buffer.alloc(5 * MiB), noise(9), Buffer.alloc(4 * MiB)]);
   writeFiles(tree, { ...Object.fromEntries(many), run: '#!', 'a\n%2F?é': 'odd', ['n'.repeat(255)]: holed });
   mkdirSync(join(tree, 'empty'));
   chmodSync(join(tree, 'run'), 0o755);
-  utimesSync(join(tree, 'run'), 0, 1_000_000_000.1235);
+  await sh('touch -d @1000000000.123999999 tree/run');
 
   expect(await mig('put', '-r', 'tree/')).toMatchObject({ status: 0, stdout: '', stderr: '' });
   expect(await mig('get', '-r', 'tree', 'back')).toMatchObject({ status: 0, stdout: '', stderr: '' });
