@@ -154,6 +154,13 @@ export async function describePieces(parts: Iterable<Span>, read: Reader): Promi
  */
 export type Stager = (again: boolean) => Promise<FileChange | undefined>;
 
+/** No reply came to a commit, which the server may have carried out all the same. */
+export class Unconfirmed extends MigError {
+  constructor({ code, message }: MigError) {
+    super(code, `${message}. The commit was not confirmed: either all of the files were published or none`);
+  }
+}
+
 /** Stages the files and publishes them all at once. */
 export async function publish(home: Home, stagers: Stager[], folders: string[]): Promise<void> {
   for (const again of [false, true]) {
@@ -165,6 +172,7 @@ export async function publish(home: Home, stagers: Stager[], folders: string[]):
     try {
       return await home.commit({ key: randomUUID(), files, folders });
     } catch (error) {
+      if (error instanceof MigError && ['unreachable', 'cancelled'].includes(error.code)) throw new Unconfirmed(error);
       // The server may have lost staged bytes in a crash, or collected them during a long job.
       if (again || codeOf(error) !== 'bad-digest') throw error;
     }

@@ -1,6 +1,7 @@
 import { MigError, messageOf } from '../../protocol/errors.ts';
 import { Home } from '../../protocol/home.ts';
 import { type ClientOptions, HttpClient } from '../../protocol/http/client.ts';
+import { Unconfirmed } from '../../protocol/upload.ts';
 import type { PolicyFactory } from '../controller/policy.ts';
 import { BLOCK_BYTES } from '../layout.ts';
 import { Disk } from '../pager/disk.ts';
@@ -129,7 +130,9 @@ class Workspace {
         'a process of the job could not reach the pager, and got an I/O error. It may have run out of descriptors or memory',
       );
     if (succeeded && this.faults.size === 0) {
-      await this.outputs?.publish().catch((error) => this.fail(`the outputs were not published: ${messageOf(error)}`));
+      await this.outputs?.publish().catch((error) => {
+        this.fail(`${error instanceof Unconfirmed ? '' : 'the outputs were not published: '}${messageOf(error)}`);
+      });
     }
     const bytesSent = this.outputs?.bytesSent ?? 0;
     await this.discardUploads();
