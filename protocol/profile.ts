@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { MigError, messageOf } from './errors.ts';
+import { isUrl } from './http/address.ts';
 import type { Identity } from './http/dial.ts';
 
 /** Where a user's server is, and how they prove who they are. */
@@ -25,18 +26,36 @@ export function loadProfile(folder = profileFolder()): Profile {
     );
   }
   const read = (name: string): string => new TextDecoder().decode(readFileSync(join(folder, name)));
+  const readPem = (name: string): string => {
+    const pem = read(name);
+    // Given no authority, Node would trust the public ones.
+    if (!pem.includes('-----BEGIN ')) throw new Error(`${name} is not in PEM format`);
+    return pem;
+  };
   try {
-    const { url, token } = JSON.parse(read('profile.json')) as Record<string, unknown>;
-    if (typeof url !== 'string' || !/^https?:\/\//i.test(url) || !URL.canParse(url)) {
-      throw new Error('"url" in profile.json must be an http:// or https:// address');
+    const { url, token } = parseObject(read('profile.json'));
+    const { origin, protocol, href } = (typeof url === 'string' && isUrl(url.trim()) && URL.parse(url)) || {};
+    if (!origin || href !== `${origin}/`) {
+      throw new Error('"url" in profile.json must look like https://HOST:PORT or http://HOST:PORT');
     }
-    const { origin, protocol } = new URL(url);
     if (protocol === 'https:') {
-      return { url: origin, identity: { ca: read('ca.pem'), cert: read('cert.pem'), key: read('key.pem') } };
+      return { url: origin, identity: { ca: readPem('ca.pem'), cert: readPem('cert.pem'), key: readPem('key.pem') } };
     }
-    if (typeof token !== 'string') throw new Error('an http:// address needs a "token" in profile.json');
-    return { url: origin, token };
+    if (typeof token !== 'string' || !/^[!-~]+$/.test(token.trim())) {
+      throw new Error('an http:// address needs a "token" in profile.json, as one word');
+    }
+    return { url: origin, token: token.trim() };
   } catch (error) {
     throw new MigError('bad-profile', `the profile in ${folder} cannot be used: ${messageOf(error)}`);
+  }
+}
+
+function parseObject(text: string): Record<string, unknown> {
+  try {
+    return { ...JSON.parse(text) };
+  } catch (error) {
+    // The parser's own message may quote the token.
+    const [where = ''] = / at position \d+/.exec(messageOf(error)) ?? [];
+    throw new Error(`profile.json is not valid JSON in UTF-8${where}`);
   }
 }

@@ -1,5 +1,5 @@
-import { MigError } from './errors.ts';
-import type { Address } from './http/address.ts';
+import { codeOf, MigError } from './errors.ts';
+import { type Address, printable } from './http/address.ts';
 import { type HttpClient, Refusal } from './http/client.ts';
 import type { BodySink, Head } from './http/connection.ts';
 import { Transient } from './http/transient.ts';
@@ -24,7 +24,7 @@ export interface ReadOptions {
 }
 
 export function isStrong(etag = ''): boolean {
-  return /^"[^"]*"$/.test(etag);
+  return /^"[ !#-~]*"$/.test(etag);
 }
 
 /** Some servers drop the quotes or add W/ on some replies only. */
@@ -39,7 +39,7 @@ export function describeReply(
   if (encoding && encoding.toLowerCase() !== 'identity') {
     throw new MigError(
       'bad-reply',
-      `${label} came with Content-Encoding "${encoding}", though we asked for the bytes as they are`,
+      `${label} came with Content-Encoding "${printable(encoding)}", though we asked for the bytes as they are`,
     );
   }
   const validators = { etag: headers.etag, lastModified: headers['last-modified'] };
@@ -56,7 +56,7 @@ export function describeReply(
     end > (size ?? end) ||
     (length ?? end - start) !== end - start
   ) {
-    throw new MigError('bad-reply', `${label} answered a range request with ${status} and no valid Content-Range`);
+    throw new MigError('bad-range', `${label} answered a range request with ${status} and no valid Content-Range`);
   }
   return { ...validators, start, end, size };
 }
@@ -69,6 +69,8 @@ export class RemoteFile {
   private readonly client: HttpClient;
   /** Where redirects led last time. */
   private shortcut: Address;
+  /** If-Match got a 412. A server that has weakened its tag says that of an unchanged file, so we compare for ourselves. */
+  private refusedOwnTag = false;
 
   constructor(client: HttpClient, address: Address, version: Version, label = address.label, shortcut = address) {
     this.client = client;
@@ -101,21 +103,33 @@ export class RemoteFile {
   }
 
   private async request(from: number, end: number, options: ReadOptions, take: (bytes: Buffer) => void): Promise<void> {
-    const { etag } = this.version;
-    const headers = { range: `bytes=${from}-${end - 1}`, ...(isStrong(etag) && { 'if-match': etag as string }) };
+    const { etag = '' } = this.version;
+    const conditional = isStrong(etag) && !this.refusedOwnTag;
+    const headers = { range: `bytes=${from}-${end - 1}`, ...(conditional && { 'if-match': etag }) };
     const address = this.shortcut;
+    let accepted = false;
     try {
-      this.shortcut = await this.client.send({ method: 'GET', address, headers, ...options }, (head) =>
-        this.receive(head, from, end, take),
-      );
+      this.shortcut = await this.client.send({ method: 'GET', address, headers, ...options }, (head) => {
+        // After a 412, only the tag itself shows that the file is the same.
+        if (isStrong(etag) && !conditional && !head.headers.etag) throw this.changed();
+        const sink = this.receive(head, from, end, take);
+        accepted = true;
+        return sink;
+      });
     } catch (error) {
-      this.shortcut = this.address; // a signed link may have expired, or a mirror gone
-      if (!(error instanceof Refusal)) throw error;
+      this.shortcut = this.address;
+      if (accepted || !(error instanceof MigError) || codeOf(error) === 'cancelled') throw error;
+      // A signed link may have expired, or a mirror gone.
       if (address.target !== this.address.target || address.origin !== this.address.origin) {
         return this.request(from, end, options, take);
       }
-      if ([412, 416].includes(error.head.status)) throw this.changed();
-      throw [404, 410].includes(error.head.status) ? this.changed(`was removed (${error.head.status})`) : error;
+      const status = error instanceof Refusal ? error.head.status : 0;
+      if (status === 412 && conditional) {
+        this.refusedOwnTag = true;
+        return this.request(from, end, options, take);
+      }
+      if (status === 412 || status === 416) throw this.changed();
+      throw status === 404 || status === 410 ? this.changed(`was removed (${status})`) : error;
     }
   }
 
@@ -126,7 +140,7 @@ export class RemoteFile {
     const same = etag && reply.etag ? bare(etag) === bare(reply.etag) && (isStrong(etag) || sameDate) : sameDate;
     if (!same || (reply.size ?? size) !== size) throw this.changed();
     if (reply.start > from)
-      throw new MigError('bad-reply', `${this.label} answered with other bytes than were asked for`);
+      throw new MigError('bad-range', `${this.label} answered with other bytes than were asked for`);
     if (from - reply.start > MAX_SKIPPED_BYTES) throw new Transient('it ignored the Range header');
     // A proxy's own page, say, with nothing to show that it is our file.
     if (reply.size === undefined && head.status === 200 && !(etag && reply.etag))

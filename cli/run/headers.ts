@@ -4,11 +4,17 @@ import type { Address } from '../../protocol/http/address.ts';
 
 /** These decide which bytes come, and how they are framed. */
 const OUR_OWN = /^(host|range|if-.*|accept-encoding|content-length|transfer-encoding|connection|te|upgrade)$/;
-const HEADER = /^(?:([\w.[\]:-]+)=)?([\w!#$%&'*+.^`|~-]+)\s*:\s*([^\p{Cc}]*)$/u;
+const HEADER = /^(?:((?:[\w.-]+|\[[\da-f:.]+\])(?::\d+)?)=)?([\w!#$%&'*+.^`|~-]+)\s*:\s*(.*)$/i;
 
 function linesOf(option: string): [string, string][] {
   if (!option.startsWith('@')) return [['--header', option.trim()]];
   const path = option.slice(1);
+  const lines = readLines(path);
+  if (lines.length === 0) throw new MigError('usage', `${path} holds no header. Write one a line, as "Name: value"`);
+  return lines;
+}
+
+function readLines(path: string): [string, string][] {
   try {
     return new TextDecoder('utf-8', { fatal: true })
       .decode(readFileSync(path))
@@ -28,8 +34,11 @@ export function parseHeaders(options: string[], addresses: Address[]): Map<strin
     const name = typedName?.toLowerCase();
     if (!name) throw new MigError('usage', `${where}: a header is written "Name: value" or "HOST=Name: value"`);
     if (OUR_OWN.test(name)) throw new MigError('usage', `${where}: mig sets ${typedName} itself`);
+    if (/[^ -~]/.test(value)) {
+      throw new MigError('usage', `${where}: the value of ${typedName} holds a character that is not printable ASCII`);
+    }
     const isMeant = ({ hostname, port }: Address): boolean =>
-      !host || [hostname, `${hostname}:${port}`].includes(host.toLowerCase());
+      !host || [hostname, `${hostname}:${port}`].includes(host.toLowerCase().replace(/[[\]]/g, ''));
     const [origin, another] = new Set(addresses.filter(isMeant).map((address) => address.origin));
     if (!origin) throw new MigError('usage', `${where}: no input is a URL${host ? ` on ${host}` : ''}`);
     if (another) {
@@ -38,7 +47,14 @@ export function parseHeaders(options: string[], addresses: Address[]): Map<strin
         `${where}: inputs come from both ${origin} and ${another}. Say which gets the header: "HOST[:PORT]=${typedName}: …"`,
       );
     }
-    headers.set(origin, { ...headers.get(origin), [name]: value });
+    const earlier = headers.get(origin) ?? {};
+    if (Object.hasOwn(earlier, name) && earlier[name] !== value) {
+      throw new MigError(
+        'usage',
+        `${where}: ${typedName} is given twice for ${origin}. Give it once, with all its values`,
+      );
+    }
+    headers.set(origin, { ...earlier, [name]: value });
   }
   return headers;
 }

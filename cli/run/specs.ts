@@ -6,9 +6,11 @@ import { MigError } from '../../protocol/errors.ts';
 import { homePath } from '../../protocol/home.ts';
 import { isUrl, parseAddress } from '../../protocol/http/address.ts';
 
+const SCHEME = /^[a-z][a-z0-9+]*:\/\//i;
+
 /** Splits at the first `=`. One that belongs to a name is written `\=`; a URL's need no escape. */
 function split(text: string): [string, string?] {
-  const at = isUrl(text) ? -1 : text.search(/(?<!\\)=/);
+  const at = SCHEME.test(text) ? -1 : text.search(/(?<!\\)=/);
   const plain = (part: string): string => (isUrl(part) ? part : part.replaceAll('\\=', '='));
   return at < 0 ? [plain(text)] : [plain(text.slice(0, at)), plain(text.slice(at + 1))];
 }
@@ -26,7 +28,7 @@ export function parseInput(text: string): InputSpec {
   const remote = second ?? first;
   if (remote === '') throw new MigError('usage', `-i ${text}: name a file or folder in your home, or a URL`);
   if (!isUrl(remote)) {
-    const scheme = /^[a-z][a-z0-9+]*:\/\//i.exec(remote);
+    const scheme = SCHEME.exec(remote);
     if (scheme) throw new MigError('usage', `-i: ${scheme[0]} is not supported. Use an http:// or https:// address`);
     const from = homePath(remote);
     return { name: localName(second === undefined ? basename(from) || '.' : first, '-i'), from };
@@ -43,7 +45,7 @@ export function parseInput(text: string): InputSpec {
 /** Without a REMOTE, an output that is an input from the home goes back where it came from. */
 export function parseOutput(text: string, inputs: InputSpec[]): OutputSpec {
   const [typed, remote] = split(text);
-  if (isUrl(remote ?? typed)) throw new MigError('usage', '-o: outputs go to your home, not to a URL');
+  if (SCHEME.test(remote ?? typed)) throw new MigError('usage', '-o: outputs go to your home, not to a URL');
   const name = localName(typed, '-o');
   if (remote !== undefined)
     return { name, to: homePath(remote.endsWith('/') && !typed.endsWith('/') ? `${remote}${basename(name)}` : remote) };

@@ -1,5 +1,5 @@
 import { unescape as unescapeText } from 'node:querystring';
-import { MigError } from '../errors.ts';
+import { MigError, messageOf } from '../errors.ts';
 
 /** A URL, taken apart for a request. `host` and `target` stay as typed, because a signature may cover them. */
 export interface Address {
@@ -19,17 +19,31 @@ export function isUrl(text: string): boolean {
   return /^https?:\/\//i.test(text);
 }
 
+/** Control characters from a server must not reach a terminal. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, '?');
+}
+
+function percentEncoded(bytes: Buffer): string {
+  return bytes.toString('hex').toUpperCase().replace(/../g, '%$&');
+}
+
+/** For what is not a valid URL, where a password may hold any character. */
+function withoutSecrets(text: string): string {
+  const [scheme = ''] = /^[a-z\d+]*:\/\//i.exec(text) ?? [];
+  const query = text.search(/[?#]|$/);
+  return printable(scheme + (text.slice(Math.max(scheme.length, text.lastIndexOf('@') + 1), query) || '…'));
+}
+
 export function parseAddress(text: string): Address {
-  const typed = /^https?:\/\/([^/?#\\]+)((?:[/?][^#]*)?)(?:#.*)?$/is.exec(text);
-  if (!typed || !URL.canParse(text)) {
-    throw new MigError('bad-url', `${text.replace(/\?.*|(?<=\/\/)[^/]*@/gs, '')} is not a valid http(s) address`);
-  }
-  const url = new URL(text);
+  const typed = /^https?:\/\/([^/?#\\\s\p{Cc}]+)((?:[/?][^#]*)?)(?:#.*)?$/isu.exec(text);
+  const url = URL.parse(text);
+  if (!typed || !url) throw new MigError('bad-url', `${withoutSecrets(text)} is not a valid http(s) address`);
   const [, authority = '', path = ''] = typed;
   const secure = url.protocol === 'https:';
   const port = Number(url.port || (secure ? 443 : 80));
   const target = (path.startsWith('/') ? path : `/${path}`).replace(/[^!-~]+/g, (unsafe) =>
-    Buffer.from(unsafe).toString('hex').toUpperCase().replace(/../g, '%$&'),
+    percentEncoded(Buffer.from(unsafe)),
   );
   const login = Buffer.from(unescapeText(`${url.username}:${url.password}`)).toString('base64');
   return {
@@ -44,10 +58,17 @@ export function parseAddress(text: string): Address {
   };
 }
 
-/** The address that a redirect leads to. */
-export function follow(from: Address, location: string): Address {
-  const base = `${from.secure ? 'https' : 'http'}://${from.host}`;
-  if (isUrl(location)) return parseAddress(location);
-  if (/^\/(?!\/)/.test(location)) return parseAddress(base + location);
-  return parseAddress(URL.parse(location, base + from.target)?.href ?? location);
+/** The address that a redirect leads to. `header` has a character for each byte of the Location. */
+export function follow(from: Address, header: string): Address {
+  const location = header.replace(/[\x80-\xff]+/g, (bytes) => percentEncoded(Buffer.from(bytes, 'latin1')));
+  const scheme = from.secure ? 'https:' : 'http:';
+  const base = `${scheme}//${from.host}`;
+  try {
+    // Where it can be, the target is kept as it was sent.
+    if (isUrl(location)) return parseAddress(location);
+    if (location.startsWith('/')) return parseAddress((location.startsWith('//') ? scheme : base) + location);
+    return parseAddress(URL.parse(location, base + from.target)?.href ?? location);
+  } catch (error) {
+    throw new MigError('bad-reply', `${from.label} redirects, but ${messageOf(error)}`);
+  }
 }

@@ -1,15 +1,14 @@
 import { cancelled, MigError } from '../errors.ts';
 import type { Profile } from '../profile.ts';
-import { type Address, follow } from './address.ts';
+import { type Address, follow, printable } from './address.ts';
 import type { BodySink, Head, Receiver, Request } from './connection.ts';
 import { type Manners, Origin } from './origin.ts';
-import { Transient } from './transient.ts';
+import { PASSING_STATUSES, Transient } from './transient.ts';
 
 const MAX_REDIRECTS = 10;
 const LONGEST_SILENCE_MS = 30_000;
 const ERROR_BODY_BYTES = 16 * 1024;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
-const PASSING = new Set([408, 425, 429, 500, 502, 503, 504]);
 
 /** A reply that says no. `code` and `message` are the server's own where it is one of ours. */
 export class Refusal extends MigError {
@@ -25,8 +24,7 @@ export class Refusal extends MigError {
 function explanationIn(body: string): { code?: string; message?: string } {
   try {
     const { code, message } = JSON.parse(body).error;
-    // Control characters from a server must not reach a terminal.
-    return typeof code === 'string' ? { code, message: message.replace(/\p{Cc}/gu, '?') } : {};
+    return typeof code === 'string' ? { code, message: printable(message) } : {};
   } catch {
     return {};
   }
@@ -91,7 +89,7 @@ export class HttpClient {
       const other = await this.sendOnce(call, address, receiver);
       if (!other) return address;
       const { head, body } = other;
-      if (PASSING.has(head.status)) {
+      if (PASSING_STATUSES.has(head.status)) {
         if (head.status === 429 || head.status === 503) this.origin(address).slowDown();
         const said = explanationIn(body).message;
         throw new Transient(`it answered ${head.status}${said ? ` (${said})` : ''}`, retryAfterMs(head));
@@ -135,17 +133,18 @@ export class HttpClient {
     };
     // A silent server must be noticed well within our patience.
     const stallMs = call.stallMs ?? Math.min(LONGEST_SILENCE_MS, Math.max(1000, this.options.patienceMs / 4));
-    let other: { head: Head; body: string } | undefined;
+    let other: Head | undefined;
+    let body = Buffer.alloc(0);
     const receive = (head: Head): BodySink => {
       if (head.status < 300) return receiver(head);
-      const reply = { head, body: '' };
-      other = reply;
+      other = head;
       return (bytes) => {
-        reply.body += bytes.toString();
-        return reply.body.length < ERROR_BODY_BYTES;
+        body = Buffer.concat([body, bytes]);
+        return body.length < ERROR_BODY_BYTES;
       };
     };
     await this.origin(address).send({ ...call, address, headers, stallMs }, receive, call.urgent);
-    return other;
+    // Another server's words may repeat a secret, and its codes do not mean what ours do.
+    return other && { head: other, body: this.options.profile?.url === address.origin ? body.toString() : '' };
   }
 }

@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
-import { HTTPParser } from 'http-parser-js';
-import { MigError } from '../errors.ts';
 import type { Address } from './address.ts';
 import type { Dialer } from './dial.ts';
+import { type Head, ReplyReader } from './reply-reader.ts';
 import { Transient } from './transient.ts';
+
+export type { Head };
 
 export interface Request {
   method: string;
@@ -16,20 +17,12 @@ export interface Request {
   onSent?: () => void;
 }
 
-export interface Head {
-  status: number;
-  /** Names are in lower case. */
-  headers: Record<string, string | undefined>;
-}
-
 /** Gets each part of a body, in a buffer that is reused. Returns false to drop the rest, and throws to fail. */
 export type BodySink = (bytes: Buffer) => unknown;
 export type Receiver = (head: Head) => BodySink;
 
 interface Exchange {
-  receiver: Receiver;
-  sink?: BodySink;
-  keepAlive: boolean;
+  reader: ReplyReader;
   settle: (error?: unknown) => void;
 }
 
@@ -39,21 +32,10 @@ export class Connection {
   heardOrStalled = false;
   private socket!: Socket;
   private readonly dialer: Dialer;
-  private readonly parser = new HTTPParser(HTTPParser.RESPONSE);
   private exchange?: Exchange;
 
   private constructor(dialer: Dialer) {
     this.dialer = dialer;
-    this.parser[HTTPParser.kOnHeadersComplete] = (info) =>
-      this.onHead(info.statusCode, info.headers, info.shouldKeepAlive);
-    this.parser[HTTPParser.kOnBody] = (chunk, start, length) => {
-      if (this.exchange?.sink?.(chunk.subarray(start, start + length)) === false) this.close();
-    };
-    this.parser[HTTPParser.kOnMessageComplete] = () => {
-      if (!this.exchange?.sink) return; // an interim reply
-      if (this.exchange.keepAlive) this.exchange.settle();
-      else this.close();
-    };
   }
 
   static async open(dialer: Dialer, signal: AbortSignal): Promise<Connection> {
@@ -86,7 +68,7 @@ export class Connection {
         if (error) reject(error);
         else resolve();
       };
-      this.exchange = { receiver, keepAlive: false, settle };
+      this.exchange = { reader: this.readerFor(receiver), settle };
       this.heardOrStalled = false;
       this.socket.ref().setTimeout(stallMs).cork();
       this.socket.write(`${head}\r\n`);
@@ -102,29 +84,28 @@ export class Connection {
     this.exchange?.settle(error);
   }
 
+  private readerFor(receiver: Receiver): ReplyReader {
+    let sink: BodySink;
+    return new ReplyReader({
+      onHead: (head) => {
+        sink = receiver(head);
+      },
+      onBody: (bytes) => {
+        if (this.exchange && sink(bytes) === false) this.close();
+      },
+      onComplete: (reusable) => (reusable ? this.exchange?.settle() : this.close()),
+    });
+  }
+
   private onBytes(bytes: Buffer): void {
     this.heardOrStalled = true;
     try {
-      const outcome = this.exchange ? this.parser.execute(bytes) : new Error('unasked');
-      if (outcome instanceof Error) throw new Transient('the reply is not valid HTTP');
+      // Bytes that nobody asked for must not pass for the next reply.
+      if (this.exchange) this.exchange.reader.feed(bytes);
+      else this.socket?.destroy();
     } catch (error) {
-      if (this.socket) this.close(error);
+      this.close(error);
     }
-  }
-
-  private onHead(status: number, pairs: string[], keepAlive: boolean): void {
-    if (!this.exchange || this.exchange.sink) throw new Transient('the server sent a reply too many');
-    if (status < 200) return;
-    const headers: Head['headers'] = Object.create(null);
-    for (let i = 0; i < pairs.length; i += 2) headers[String(pairs[i]).toLowerCase()] = pairs[i + 1];
-    if (
-      !/^\d{1,15}$/.test(headers['content-length'] ?? '0') ||
-      !/^chunked$/i.test(headers['transfer-encoding'] ?? 'chunked')
-    ) {
-      throw new MigError('bad-reply', 'the server sent a reply whose length cannot be told');
-    }
-    this.exchange.keepAlive = keepAlive;
-    this.exchange.sink = this.exchange.receiver({ status, headers });
   }
 
   private onStall(): void {
@@ -133,7 +114,7 @@ export class Connection {
   }
 
   private onEnd(): void {
-    this.parser.finish(); // completes a body that has no stated length
+    this.exchange?.reader.end();
     this.close(new Transient(this.heardOrStalled ? 'the reply was cut short' : 'connection closed'));
   }
 }

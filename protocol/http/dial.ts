@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import type { SecureContext } from 'node:tls';
-import { getProxyForUrl } from 'proxy-from-env';
 import { codeOf, MigError, messageOf } from '../errors.ts';
-import { type Address, parseAddress } from './address.ts';
-import { Transient } from './transient.ts';
+import { type Address, printable } from './address.ts';
+import { proxyFor } from './proxy.ts';
+import { PASSING_STATUSES, Transient } from './transient.ts';
 
 /** The authority that a server must have its certificate from, and our own certificate and key. All PEM. */
 export interface Identity {
@@ -19,6 +19,9 @@ export type Sink = (bytes: Buffer) => void;
 // Every connection reads into this one buffer, so bulk bytes cost no allocation and stay in the processor's cache.
 const incoming = Buffer.allocUnsafeSlow(256 * 1024);
 
+/** Finds a dead peer during a request that may be silent for long, and keeps firewalls from forgetting us. */
+const KEEPALIVE_MS = 30_000;
+
 const NETWORK_FAILURES: Record<string, string> = {
   ECONNREFUSED: 'connection refused',
   ECONNRESET: 'connection reset',
@@ -31,6 +34,8 @@ const NETWORK_FAILURES: Record<string, string> = {
   ENETDOWN: 'network down',
   EADDRNOTAVAIL: 'no local address to connect from',
   EAI_AGAIN: 'name lookup failed',
+  ERR_SSL_DECRYPTION_FAILED_OR_BAD_RECORD_MAC: 'bytes were damaged on the way',
+  ERR_SSL_SSLV3_ALERT_BAD_RECORD_MAC: 'bytes were damaged on the way',
   ABORT_ERR: 'no answer',
 };
 
@@ -45,16 +50,14 @@ export class Dialer {
   constructor(address: Address, identity?: Identity) {
     this.address = address;
     this.identity = identity;
-    const proxy = getProxyForUrl(address.origin);
-    // Like curl, and unlike the library, take a proxy that is named without a scheme to speak plain HTTP.
-    const named = Object.entries(process.env).some(([name, value]) => /_proxy$/i.test(name) && value === proxy);
-    if (proxy) this.proxy = parseAddress(named ? proxy : proxy.replace(/^https:/, 'http:'));
+    this.proxy = proxyFor(address);
   }
 
   async dial(sink: Sink, signal: AbortSignal): Promise<Socket> {
     let socket: Socket | undefined;
     try {
       const tunnel = this.proxy && this.address.secure ? await this.tunnel(this.proxy, signal) : undefined;
+      socket = tunnel;
       const { hostname: host, port, secure } = tunnel ? this.address : (this.proxy ?? this.address);
       const callback = (length: number): boolean => {
         sink(incoming.subarray(0, length));
@@ -72,7 +75,7 @@ export class Dialer {
       }
       await once(socket, secure ? 'secureConnect' : 'connect', { signal });
       this.hasConnected = true;
-      return socket.setNoDelay();
+      return socket.setNoDelay().setKeepAlive(true, KEEPALIVE_MS);
     } catch (error) {
       socket?.destroy();
       throw this.explain(error);
@@ -92,7 +95,10 @@ export class Dialer {
       ? '. Is the profile for this server?'
       : '. To trust a private authority, set NODE_EXTRA_CA_CERTS to its certificate';
     const untrusted = /SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|CERT_SIGNATURE/.test(code);
-    return new MigError('unreachable', `cannot reach ${this.address.origin}${via}: ${cause}${untrusted ? hint : ''}`);
+    return new MigError(
+      'unreachable',
+      `cannot reach ${this.address.origin}${via}: ${printable(cause)}${untrusted ? hint : ''}`,
+    );
   }
 
   private async tunnel(proxy: Address, signal: AbortSignal): Promise<Socket> {
@@ -101,10 +107,10 @@ export class Dialer {
     const headers = { host: path, ...(proxy.authorization && { 'proxy-authorization': proxy.authorization }) };
     const asking = request({ host: proxy.hostname, port: proxy.port, method: 'CONNECT', path, headers, signal });
     const [{ statusCode }, socket] = (await once(asking.end(), 'connect')) as [{ statusCode: number }, Socket];
-    if (statusCode === 200) return socket;
+    if (statusCode >= 200 && statusCode < 300) return socket;
     socket.destroy();
     const refusal = `the proxy ${proxy.origin} answered ${statusCode}`;
-    if (statusCode >= 500) throw new Transient(refusal);
+    if (PASSING_STATUSES.has(statusCode)) throw new Transient(refusal);
     throw new MigError(
       'unreachable',
       `cannot reach ${this.address.origin}: ${refusal}. Check https_proxy and no_proxy`,

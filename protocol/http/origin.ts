@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import ms from 'ms';
 import { MigError } from '../errors.ts';
+import { formatDuration } from '../units.ts';
 import type { Address } from './address.ts';
 import { Connection, type Receiver, type Request } from './connection.ts';
 import { Dialer, type Identity } from './dial.ts';
@@ -12,6 +12,8 @@ const MAX_CONNECTIONS = 32;
 /** Kept beyond those for requests that a reader is waiting on. */
 const URGENT_CONNECTIONS = 8;
 const LONGEST_BACKOFF_MS = 5000;
+/** However long a server asks us to wait. */
+const LONGEST_PAUSE_MS = 60 * 60 * 1000;
 /** A shorter outage is not worth a line. */
 const QUIET_OUTAGE_MS = 1000;
 
@@ -35,6 +37,7 @@ export class Origin {
   private active = 0;
   private limit = MAX_CONNECTIONS;
   private downSince?: number;
+  private lastFailureAt = 0;
   private announced = false;
 
   constructor(address: Address, manners: Manners, identity?: Identity) {
@@ -82,6 +85,9 @@ export class Origin {
   /** Repeats `attempt` through passing failures, until it has got nowhere for as long as our patience lasts. */
   async persist<T>(attempt: (progressed: () => void) => Promise<T>): Promise<T> {
     const { signal } = this.stopping;
+    // Right after one request has given up, the next fails at once. Later on, an outage is a new one.
+    if (performance.now() - this.lastFailureAt > Math.min(LONGEST_BACKOFF_MS, this.manners.patienceMs))
+      this.downSince = undefined;
     let failingSince: number | undefined;
     let failures = 0;
     const progressed = (): void => {
@@ -100,7 +106,8 @@ export class Origin {
           this.downSince = undefined;
           throw error;
         }
-        failingSince ??= performance.now();
+        this.lastFailureAt = performance.now();
+        failingSince ??= this.lastFailureAt;
         this.downSince ??= failingSince;
         const backoff = Math.min(20 * 2 ** failures++, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2);
         const pause = this.pause(error, Math.min(failingSince, this.downSince), backoff);
@@ -125,11 +132,14 @@ export class Origin {
     const waited = performance.now() - since;
     const left = patienceMs - waited;
     if (left <= 0)
-      throw new MigError('unreachable', `gave up on ${this.name} after ${ms(patienceMs)}: ${failure.message}`);
-    const pause = Math.min(Math.max(backoff, failure.retryAfterMs), left);
+      throw new MigError(
+        'unreachable',
+        `gave up on ${this.name} after ${formatDuration(patienceMs)}: ${failure.message}`,
+      );
+    const pause = Math.min(Math.max(backoff, failure.retryAfterMs), left, LONGEST_PAUSE_MS);
     if (!this.announced && waited + pause >= QUIET_OUTAGE_MS) {
       this.announced = true;
-      notify(`waiting up to ${ms(patienceMs)} for ${this.name}: ${failure.message}`);
+      notify(`waiting up to ${formatDuration(patienceMs)} for ${this.name}: ${failure.message}`);
     }
     return pause;
   }

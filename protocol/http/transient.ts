@@ -1,3 +1,6 @@
+/** The 52x are Cloudflare's ways of saying that the server behind it is away. */
+export const PASSING_STATUSES = new Set([408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524]);
+
 /** A failure that may pass: the request is worth making again. */
 export class Transient extends Error {
   /** How long the server asked us to wait. */
