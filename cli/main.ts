@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { messageOf } from '../protocol/errors.ts';
+import { describePilot } from '../resource/options.ts';
 import { addFileCommands } from './file-commands.ts';
 import { addOperatorCommands } from './operator-commands.ts';
 import { addRunCommand } from './run-command.ts';
@@ -14,6 +15,7 @@ const program = new Command('mig')
   .enablePositionalOptions()
   .showHelpAfterError('(add --help for the options and examples)');
 addRunCommand(program);
+describePilot(program.command('pilot').summary('pull jobs from a server and run them here'));
 addFileCommands(program);
 addOperatorCommands(program);
 

@@ -5,6 +5,7 @@
       'aio.c', 'attributes.c', 'control.c', 'copy.c', 'environment.c', 'exec.c', 'listing.c', 'map.c', 'next.c',
       'offset.c', 'open.c', 'program.c', 'read.c', 'rename.c', 'spawn.c', 'streams.c', 'syscall.c', 'walk.c', 'write.c',
     ],
+    'old_start': '-Wl,--wrap=__libc_start_main',
     # The tests also build with -Dsanitize=1, for ASan and UBSan.
     'sanitize%': 0,
   },
@@ -29,6 +30,7 @@
   'targets': [
     { 'target_name': 'mig-shim', 'type': 'loadable_module', 'sources': ['<@(core)', '<@(wrappers)'] },
     { 'target_name': 'mig-audit', 'type': 'loadable_module', 'sources': ['<@(core)', 'audit.c'] },
-    { 'target_name': 'mig-exec', 'type': 'executable', 'sources': ['launcher.c'], 'ldflags': ['-Wl,--wrap=__libc_start_main'] },
+    { 'target_name': 'mig-exec', 'type': 'executable', 'sources': ['launcher.c', 'start.c'], 'ldflags': ['<(old_start)'] },
+    { 'target_name': 'mig-job', 'type': 'executable', 'sources': ['supervisor.c', 'start.c', 'text.c'], 'ldflags': ['<(old_start)'] },
   ],
 }

@@ -17,7 +17,9 @@ const SYS = {
   flock: 73,
   mknod: 133,
   prctl: 157,
+  pipe2: 293,
   memfd_create: 319,
+  landlock_create_ruleset: 444,
 };
 const [F_SETLEASE, F_ADD_SEALS, F_WRLCK, F_UNLCK] = [1024, 1033, 1, 2];
 const [SEAL_SEAL, SEAL_SHRINK, SEAL_GROW, SEAL_WRITE] = [1, 2, 4, 8];
@@ -89,6 +91,18 @@ export function dieBy(signal: number): void {
   call('prctl', setDumpable, 0);
   libc.func('void *signal(int, void *)')(signal, null);
   process.kill(process.pid, signal);
+}
+
+/** A real pipe, as [reading end, writing end]. Node makes socket pairs, which /dev/stdout cannot reopen. */
+export function makePipe(): [number, number] {
+  const [ends, closeOnExec] = [Buffer.alloc(8), 0o2000000];
+  checked('pipe2', withPointer(SYS.pipe2, ends, closeOnExec, 0));
+  return [ends.readInt32LE(0), ends.readInt32LE(4)];
+}
+
+/** 0 where the kernel has no Landlock. */
+export function landlockVersion(): number {
+  return Math.max(0, Number(withNumbers(SYS.landlock_create_ruleset, 0, 0, 1, 0, 0, 0)));
 }
 
 /** A path that opens the same file afresh, whatever has become of its name. */

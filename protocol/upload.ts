@@ -162,7 +162,7 @@ export class Unconfirmed extends MigError {
 }
 
 /** Stages the files and publishes them all at once. */
-export async function publish(home: Home, stagers: Stager[], folders: string[]): Promise<void> {
+export async function publish(home: Pick<Home, 'commit'>, stagers: Stager[], folders: string[]): Promise<void> {
   for (const again of [false, true]) {
     const files: FileChange[] = [];
     await inParallel(stagers, FILES_AT_ONCE, async (stage) => {

@@ -3,7 +3,7 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, renameSync, statSync,
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 
-const PRODUCTS = ['mig-shim.so', 'mig-audit.so', 'mig-exec'];
+const PRODUCTS = ['mig-shim.so', 'mig-audit.so', 'mig-exec', 'mig-job'];
 
 /** Builds the C sources in `source` with node-gyp, and puts the products in `target`. */
 export function buildNative(source, target, gypOptions = []) {

@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { buildNative, isBuilt } from './build-native.js';
+import { buildPilot } from './build-pilot.js';
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
@@ -11,5 +12,6 @@ if (missing.length > 0) {
 }
 
 if (!isBuilt(inProject('native'), inProject('dist/native'))) buildNative(inProject('native'), inProject('dist/native'));
+buildPilot(inProject(''));
 const compiler = spawnSync(inProject('node_modules/.bin/tsc'), ['-p', inProject('')], { stdio: 'inherit' });
 process.exitCode = compiler.status ?? 1;

@@ -4,12 +4,15 @@ import { closeSync, openSync, realpathSync, writeFileSync, writeSync } from 'nod
 import { constants } from 'node:os';
 import { policyNamed } from '../../preload/controller/policies.ts';
 import { dieBy } from '../../preload/libc.ts';
+import { parseCacheSize } from '../../preload/pager/block-cache.ts';
 import { launcherPath } from '../../preload/workspace/environment.ts';
+import { StandIns } from '../../preload/workspace/stand-ins.ts';
 import { attempt } from '../../preload/workspace/state-folder.ts';
-import { type Job, runInWorkspace, type WorkspaceOptions } from '../../preload/workspace/workspace.ts';
-import { MigError, messageOf } from '../../protocol/errors.ts';
+import { Workspace, type WorkspaceOptions } from '../../preload/workspace/workspace.ts';
+import { codeOf, messageOf } from '../../protocol/errors.ts';
+import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import { loadProfile } from '../../protocol/profile.ts';
-import { formatSize, parseDuration, parseSize } from '../../protocol/units.ts';
+import { parseDuration, parseSize } from '../../protocol/units.ts';
 import type { RunOptions } from '../run-command.ts';
 import { parseHeaders } from './headers.ts';
 import { Scratch } from './scratch.ts';
@@ -18,7 +21,6 @@ import { parseInput, parseOutput } from './specs.ts';
 
 /** As with env and timeout: not a status that the command is likely to give. */
 const OUR_FAILURE = 125;
-const [SMALLEST_CACHE, LARGEST_CACHE] = [256 * 1024, 1024 ** 4];
 
 /** Not through process.stderr, which would make the stream that we share with the command non-blocking. */
 function notify(message: string): void {
@@ -30,17 +32,10 @@ function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceO
   const outputs = (options.output ?? []).map((text) => parseOutput(text, inputs));
   const addresses = inputs.flatMap(({ from }) => (typeof from === 'string' ? [] : [from]));
   const usesHome = outputs.length > 0 || addresses.length < inputs.length;
-  const cacheBytes = parseSize(options.cache);
-  if (cacheBytes < SMALLEST_CACHE || cacheBytes > LARGEST_CACHE) {
-    throw new MigError(
-      'usage',
-      `--cache must be between ${formatSize(SMALLEST_CACHE)} and ${formatSize(LARGEST_CACHE)}`,
-    );
-  }
   return {
     inputs,
     outputs,
-    cacheBytes,
+    cacheBytes: parseCacheSize(options.cache),
     diskBytes: options.disk === undefined ? undefined : parseSize(options.disk),
     policy: policyNamed(options.policy),
     copy: options.copy ?? false,
@@ -49,10 +44,38 @@ function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceO
       profile: usesHome ? loadProfile() : attempt(loadProfile),
       headers: parseHeaders(options.header ?? [], addresses),
       patienceMs: parseDuration(options.patience),
+      pools: new Map(),
       notify,
       signal,
     },
   };
+}
+
+/** Says whether the command succeeded. It should stop the command at `doomed`. */
+type Job = (variables: NodeJS.ProcessEnv, doomed: AbortSignal) => Promise<boolean>;
+
+/** It throws only if the command could not be started. */
+async function runInWorkspace(
+  options: WorkspaceOptions,
+  job: Job,
+): Promise<{ failed: boolean; statistics: Statistics }> {
+  StandIns.clearAbandoned(options.folder);
+  const workspace = new Workspace(options);
+  try {
+    const succeeded = await job(await workspace.lay(), workspace.doomed);
+    await workspace.endJob();
+    if (succeeded && workspace.faults.size === 0) {
+      await workspace.publish(options.outputs).catch((error) => {
+        workspace.fail(
+          `${codeOf(error) === 'unconfirmed' ? '' : 'the outputs were not published: '}${messageOf(error)}`,
+        );
+      });
+    }
+    await workspace.keepLeftovers();
+    return { failed: workspace.faults.size > 0, statistics: workspace.statistics };
+  } finally {
+    await workspace.close();
+  }
 }
 
 export async function run([program = '', ...args]: string[], options: RunOptions): Promise<never> {
@@ -79,10 +102,10 @@ export async function run([program = '', ...args]: string[], options: RunOptions
       ending = doomed.aborted ? OUR_FAILURE : (signal ?? status);
       return status === 0;
     };
-    const { faults, statistics } = await runInWorkspace({ ...settings, folder }, job);
+    const { failed, statistics } = await runInWorkspace({ ...settings, folder }, job);
     if (options.stats) writeFileSync(options.stats, `${JSON.stringify(statistics, null, 2)}\n`);
-    if (faults.length > 0 && typeof ending === 'number') ending = OUR_FAILURE;
-    if (faults.length === 0 && ending === 0) scratch?.forget(settings.outputs);
+    if (failed && typeof ending === 'number') ending = OUR_FAILURE;
+    if (!failed && ending === 0) scratch?.forget(settings.outputs);
   } catch (error) {
     if (!signals.interruptedBy) notify(messageOf(error));
     ending = OUR_FAILURE;

@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, readdirSync, realpathSync, rmdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import type { OutputSpec } from '../../preload/workspace/outputs.ts';
+import type { OutputSpec } from '../../preload/workspace/output-files.ts';
 import { attempt } from '../../preload/workspace/state-folder.ts';
 
 /** The private folder of `mig run --scratch`. */

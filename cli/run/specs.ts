@@ -1,6 +1,6 @@
 import { basename, isAbsolute, normalize } from 'node:path';
 import { unescape as unescapeUrl } from 'node:querystring';
-import type { OutputSpec } from '../../preload/workspace/outputs.ts';
+import type { OutputSpec } from '../../preload/workspace/output-files.ts';
 import type { InputSpec } from '../../preload/workspace/sources.ts';
 import { MigError } from '../../protocol/errors.ts';
 import { homePath } from '../../protocol/home.ts';

@@ -1,4 +1,6 @@
+import { MigError } from '../../protocol/errors.ts';
 import { spans } from '../../protocol/parallel.ts';
+import { formatSize, parseSize } from '../../protocol/units.ts';
 import { BLOCK_BYTES, hashPair, STRUCTS, USE } from '../layout.ts';
 import type { SharedMemory } from './shared-memory.ts';
 
@@ -7,6 +9,14 @@ type Field = Exclude<keyof typeof SLOT, 'bytes'>;
 const [FREE, LOADING, READY] = [0, 1, 2];
 /** How often the clock's hand spares a block that was fetched ahead and has not been read yet. */
 const SPARINGS = 3;
+
+const [SMALLEST_CACHE, LARGEST_CACHE] = [256 * 1024, 1024 ** 4];
+
+export function parseCacheSize(text: string): number {
+  const bytes = parseSize(text);
+  if (bytes >= SMALLEST_CACHE && bytes <= LARGEST_CACHE) return bytes;
+  throw new MigError('usage', `--cache must be between ${formatSize(SMALLEST_CACHE)} and ${formatSize(LARGEST_CACHE)}`);
+}
 
 /**
  * The blocks in shared memory, and the hash table by which jobs find them. Only the pager writes. A slot's version is odd

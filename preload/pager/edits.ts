@@ -26,7 +26,7 @@ export class Edits {
   /** Gives the offset at which the bytes ended. */
   async write(input: Input, bytes: Buffer, at: number | 'end'): Promise<number> {
     // While we wait for a page, another process may append, or have the input made real.
-    while (!input.realPath) {
+    while (!input.real) {
       const offset = at === 'end' ? input.size : at;
       const missing = input.local().missingAround(offset, offset + bytes.length);
       if (missing.length === 0) {
@@ -37,15 +37,15 @@ export class Edits {
       }
       await Promise.all(missing.map((page) => this.filler.fill(input, page.offset, page.offset + page.length)));
     }
-    return withFile(input.realPath, at === 'end' ? 'a' : 'r+', (fd) => {
+    return withFile(input.real.path, at === 'end' ? 'a' : 'r+', (fd) => {
       writeAll(fd, bytes, at === 'end' ? 0 : at);
       return at === 'end' ? fstatSync(fd).size : at + bytes.length;
     });
   }
 
   resize(input: Input, size: number, onlyLarger: boolean): void {
-    if (input.realPath) {
-      withFile(input.realPath, 'r+', (fd) => (onlyLarger && fstatSync(fd).size >= size) || ftruncateSync(fd, size));
+    if (input.real) {
+      withFile(input.real.path, 'r+', (fd) => (onlyLarger && fstatSync(fd).size >= size) || ftruncateSync(fd, size));
     } else if (!onlyLarger || size > input.size) {
       const before = input.size;
       input.local().resize(size);
@@ -55,7 +55,7 @@ export class Edits {
   }
 
   async zero(input: Input, start: number, end: number): Promise<void> {
-    const size = input.realPath ? withFile(input.realPath, 'r', (fd) => fstatSync(fd).size) : input.size;
+    const size = input.real ? withFile(input.real.path, 'r', (fd) => fstatSync(fd).size) : input.size;
     const zeros = Buffer.alloc(ZEROING_BYTES);
     for (const { offset, length } of spans(start, Math.min(end, size), ZEROING_BYTES)) {
       await this.write(input, zeros.subarray(0, length), offset);
@@ -65,8 +65,8 @@ export class Edits {
   /** Gives a descriptor of a file that can be mapped in place of [start, end) of the input. */
   async prepareMapping(input: Input, start: number, end: number, sharedWriting: boolean): Promise<number> {
     const [first, last] = [Math.floor(start / BLOCK_BYTES), Math.ceil(end / BLOCK_BYTES)];
-    if (!input.realPath) await this.filler.fill(input, first * BLOCK_BYTES, last * BLOCK_BYTES);
-    if (input.realPath) return openSync(input.realPath, sharedWriting ? 'r+' : 'r');
+    if (!input.real) await this.filler.fill(input, first * BLOCK_BYTES, last * BLOCK_BYTES);
+    if (input.real) return openSync(input.real.path, sharedWriting ? 'r+' : 'r');
 
     const overlay = input.local();
     if (sharedWriting) {

@@ -1,4 +1,6 @@
-import type { RemoteFile } from '../../protocol/remote-file.ts';
+import { closeSync, constants, fstatSync, openSync, statSync } from 'node:fs';
+import { isStrong, type RemoteFile } from '../../protocol/remote-file.ts';
+import { O_PATH, pathOf } from '../libc.ts';
 import type { Disk } from './disk.ts';
 import { Overlay } from './overlay.ts';
 
@@ -17,6 +19,38 @@ export interface Source {
   download?: string;
 }
 
+/** The file that has replaced a stand-in. The job may do anything to its names, so it is known by its inode. */
+export class RealFile {
+  private readonly inode: bigint;
+  private held?: number;
+  private name: string;
+
+  constructor(name: string) {
+    this.name = name;
+    this.inode = statSync(name, { bigint: true }).ino;
+  }
+
+  get path(): string {
+    return pathOf(this.hold());
+  }
+
+  /** From now on its names do not matter. It costs a descriptor, which most real files never need. */
+  hold(): number {
+    this.held ??= openSync(this.name, O_PATH | constants.O_NOFOLLOW);
+    const stats = fstatSync(this.held, { bigint: true });
+    if (stats.ino !== this.inode || !stats.isFile()) throw new Error('it was replaced just as it was opened');
+    return this.held;
+  }
+
+  movedTo(name: string): void {
+    this.name = name;
+  }
+
+  close(): void {
+    if (this.held !== undefined) closeSync(this.held);
+  }
+}
+
 /** One input of a run. */
 export class Input {
   readonly id: number;
@@ -25,8 +59,10 @@ export class Input {
   readonly pin: string;
   /** Only once something has to be on disk. */
   overlay?: Overlay;
-  /** A path to the real file, once one has replaced the stand-in. The pager then only passes calls on to it. */
-  realPath?: string;
+  /** Once a real file has replaced the stand-in, the pager only passes calls on to it. */
+  real?: RealFile;
+  /** Names this very version of the file, if its server can tell versions apart. */
+  readonly sharedKey?: string;
   private readonly disk: Disk;
 
   constructor(id: number, source: Source, pin: string, disk: Disk) {
@@ -34,6 +70,8 @@ export class Input {
     this.source = source;
     this.pin = pin;
     this.disk = disk;
+    const { address, version } = source.remote;
+    if (isStrong(version.etag)) this.sharedKey = `${address.origin}${address.target} ${version.etag} ${version.size}`;
     if (source.download) this.overlay = new Overlay(disk, source.download, this.size, true);
   }
 

@@ -4,6 +4,7 @@ import { BlockCache } from './block-cache.ts';
 import type { Disk } from './disk.ts';
 import type { Input } from './input.ts';
 import { PageSet, runsWhere } from './page-set.ts';
+import type { SharedBlocks } from './shared-blocks.ts';
 import type { SharedMemory } from './shared-memory.ts';
 import type { Transfers } from './transfers.ts';
 
@@ -25,7 +26,10 @@ export class Loader {
   /** By input: blocks that were read and then evicted. When one is fetched again, it is kept on disk too. */
   private readonly readBefore = new Map<number, PageSet>();
 
-  constructor(memory: SharedMemory, transfers: Transfers, disk: Disk) {
+  private readonly shared?: SharedBlocks;
+
+  constructor(memory: SharedMemory, transfers: Transfers, disk: Disk, shared?: SharedBlocks) {
+    this.shared = shared;
     this.transfers = transfers;
     this.disk = disk;
     this.cache = new BlockCache(memory, (input, block) => {
@@ -46,11 +50,9 @@ export class Loader {
     if (count > 0 && cache.loading + count > cache.slotCount / (urgent ? 1 : 2)) return false;
     if (count > 0 && !urgent && !input.source.remote.hasRoom) return false;
 
-    const isRemote = (block: number): boolean =>
-      overlay?.missing(block * BLOCK_BYTES, (block + 1) * BLOCK_BYTES).length !== 0;
     for (const [from, to] of absent) {
-      for (const run of runsWhere(from, to, isRemote)) this.fetch(input, ...run, urgent);
-      for (const run of runsWhere(from, to, (block) => !isRemote(block))) this.readFromDisk(input, ...run);
+      const toFetch = [...runsWhere(from, to, (block) => !this.loadLocally(input, block))];
+      for (const run of toFetch) this.fetch(input, ...run, urgent);
     }
     // Whoever gets this far wakes the pager, and its policy can ask for more.
     const marked = urgent ? -1 : cache.find(input.id, first);
@@ -58,11 +60,11 @@ export class Loader {
     return true;
   }
 
-  /** For a first block that came with the input's size. */
-  seed(input: Input, bytes: Buffer): void {
-    const slot = this.cache.reserve(input.id, 0);
+  /** For a block of the server's that is at hand. */
+  seed(input: Input, block: number, bytes: Buffer): void {
+    const slot = this.cache.reserve(input.id, block);
     bytes.copy(this.cache.bytes(slot));
-    this.complete(input, 0, slot);
+    this.complete(input, block, slot);
   }
 
   /** Waits until a slot has loaded, or with -1 until any has loaded or failed. */
@@ -74,17 +76,23 @@ export class Loader {
     });
   }
 
-  private readFromDisk(input: Input, first: number, end: number): void {
-    for (let block = first; block < end; block++) {
+  /** From disk, or from the blocks that earlier jobs have fetched. False if only the server has it. */
+  private loadLocally(input: Input, block: number): boolean {
+    const start = block * BLOCK_BYTES;
+    if (input.overlay?.missing(start, start + BLOCK_BYTES).length === 0) {
       const slot = this.cache.reserve(input.id, block);
       try {
-        input.local().read(this.cache.bytes(slot), block * BLOCK_BYTES);
+        input.overlay.read(this.cache.bytes(slot), start);
       } catch (error) {
         this.cache.release(slot);
         throw error;
       }
       this.cache.publish(slot);
+      return true;
     }
+    const bytes = input.sharedKey && this.shared?.find(input.sharedKey, block);
+    if (bytes) this.seed(input, block, bytes);
+    return Boolean(bytes);
   }
 
   private fetch(input: Input, first: number, end: number, urgent: boolean): void {
@@ -119,8 +127,9 @@ export class Loader {
     const start = block * BLOCK_BYTES;
     const tail = input.source.remote.version.size - start;
     if (tail < BLOCK_BYTES) this.cache.bytes(slot).fill(0, tail);
+    if (input.sharedKey) this.shared?.keep(input.sharedKey, block, this.cache.bytes(slot));
     if (this.readBefore.get(input.id)?.has(block)) this.spill(input, slot, start);
-    if (input.realPath || input.overlay?.exposedUntil(start)) this.cache.release(slot);
+    if (input.real || input.overlay?.exposedUntil(start)) this.cache.release(slot);
     else {
       if (input.overlay?.changed) input.overlay.layOver(this.cache.bytes(slot), start);
       this.cache.publish(slot);

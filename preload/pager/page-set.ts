@@ -52,12 +52,11 @@ export class PageSet {
   }
 }
 
-/** Each stretch of [first, end) for which `test` holds. */
+/** Each stretch of [first, end) for which `test` holds. It is asked once about each page. */
 export function* runsWhere(first: number, end: number, test: (page: number) => boolean): Generator<[number, number]> {
-  for (let page = first; page < end; page++) {
-    if (!test(page)) continue;
-    const start = page;
-    while (page + 1 < end && test(page + 1)) page++;
-    yield [start, page + 1];
+  for (let start = first, page = first; page <= end; page++) {
+    if (page < end && test(page)) continue;
+    if (page > start) yield [start, page];
+    start = page + 1;
   }
 }

@@ -14,6 +14,7 @@ import type { Input } from './input.ts';
 import { Loader } from './loader.ts';
 import { Reads } from './reads.ts';
 import { missingBytesOf, type Names, RealFiles } from './real-files.ts';
+import type { SharedBlocks } from './shared-blocks.ts';
 import { type Inode, SharedMemory } from './shared-memory.ts';
 import { Transfers } from './transfers.ts';
 import { type ShimReply, type ShimRequest, Wire } from './wire.ts';
@@ -38,6 +39,7 @@ export interface PagerOptions {
   client: HttpClient;
   stateFolder: string;
   cacheBytes: number;
+  sharedBlocks?: SharedBlocks;
   policy: PolicyFactory;
   disk: Disk;
   names: Names;
@@ -66,7 +68,7 @@ export class Pager {
       options.stateFolder,
     );
     const transfers = new Transfers(options.client, (error) => options.onFault(error, false));
-    const loader = new Loader(memory, transfers, disk);
+    const loader = new Loader(memory, transfers, disk, options.sharedBlocks);
     const filler = new Filler(loader.cache, transfers, disk);
     this.options = options;
     this.memory = memory;
@@ -77,7 +79,7 @@ export class Pager {
     this.realFiles = new RealFiles({ memory, filler, handles: this.handles, disk, names });
     for (const input of inputs) {
       memory.set(input.id, 'size', input.size);
-      if (input.source.firstBlock) loader.seed(input, input.source.firstBlock);
+      if (input.source.firstBlock) loader.seed(input, 0, input.source.firstBlock);
     }
   }
 
@@ -157,7 +159,7 @@ export class Pager {
       case OP.LOCKABLE:
         return { descriptor: this.handles.open(input, 'lockable') };
       case OP.LOCATE:
-        return { descriptor: openSync(input.realPath ?? input.pin, O_PATH) };
+        return { descriptor: openSync(input.real?.path ?? input.pin, O_PATH) };
       case OP.REALIZE:
         await this.realFiles.realize(input);
         return {};
@@ -166,8 +168,8 @@ export class Pager {
         await this.bypassing;
         return {};
       case OP.LEND: {
-        if (!input.realPath || offset > MAX_FILE_BYTES) return { error: EINVAL };
-        const loan = length || this.handles.lend(input.realPath, argument & (ACCESS_MODE | files.O_APPEND), offset);
+        if (!input.real || offset > MAX_FILE_BYTES) return { error: EINVAL };
+        const loan = length || this.handles.lend(input.real.path, argument & (ACCESS_MODE | files.O_APPEND), offset);
         return { descriptor: this.handles.loaned(loan), keepOpen: true, value: loan };
       }
       case OP.RECLAIM:
@@ -181,7 +183,7 @@ export class Pager {
   }
 
   private open(input: Input, flags: number): number {
-    if (input.realPath) return openSync(input.realPath, flags & (ACCESS_MODE | files.O_TRUNC));
+    if (input.real) return openSync(input.real.path, flags & (ACCESS_MODE | files.O_TRUNC));
     if (flags & files.O_TRUNC) this.edits.resize(input, 0, false);
     if ((flags & ACCESS_MODE) === files.O_WRONLY) this.memory.raiseFlag(input.id, INPUT.WRITE_ONLY);
     return this.handles.open(input, 'write-only');

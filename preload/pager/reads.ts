@@ -64,7 +64,7 @@ export class Reads {
     const block = Math.floor(position / BLOCK_BYTES);
     this.catchUp();
     for (let reported = false; !this.stopped; reported = true) {
-      if (input.realPath) return readFile(input.realPath, position, end);
+      if (input.real) return readFile(input.real.path, position, end);
       const stop = Math.min(end, input.size);
       if (position >= stop) return Buffer.alloc(0);
       const exposedUntil = input.overlay?.exposedUntil(position);
@@ -94,7 +94,7 @@ export class Reads {
   }
 
   private report(input: Input, read: Read, neededBlock = -1): void {
-    if (input.realPath) return;
+    if (input.real) return;
     let steering = this.steering.get(input);
     if (!steering) {
       steering = { policy: this.parts.policy(input.size), controls: this.controlsFor(input) };

@@ -1,11 +1,10 @@
-import { closeSync, fchmodSync, futimesSync, lstatSync, openSync } from 'node:fs';
+import { fchmodSync, futimesSync, lstatSync } from 'node:fs';
 import { inParallel } from '../../protocol/parallel.ts';
 import { BLOCK_BYTES, INPUT } from '../layout.ts';
-import { O_PATH, pathOf } from '../libc.ts';
 import type { Disk } from './disk.ts';
 import type { Filler } from './filler.ts';
 import type { Handles } from './handles.ts';
-import type { Input } from './input.ts';
+import { type Input, RealFile } from './input.ts';
 import type { SharedMemory } from './shared-memory.ts';
 
 const FILES_AT_ONCE = 16;
@@ -30,7 +29,7 @@ export interface RealParts {
 /** Replaces stand-ins by complete files, for the kernel, the loader, programs that bypass the shim, and the user. */
 export class RealFiles {
   private readonly parts: RealParts;
-  private readonly held: number[] = [];
+  private readonly made: RealFile[] = [];
 
   constructor(parts: RealParts) {
     this.parts = parts;
@@ -39,7 +38,7 @@ export class RealFiles {
   /** Those that a job can still reach, and that are not real yet. */
   outstanding(inputs: Input[]): Input[] {
     return inputs.filter(
-      (input) => !input.realPath && (this.parts.handles.mayBeOpen(input) || lstatSync(input.pin).nlink > 1),
+      (input) => !input.real && (this.parts.handles.mayBeOpen(input) || lstatSync(input.pin).nlink > 1),
     );
   }
 
@@ -50,8 +49,8 @@ export class RealFiles {
 
   async realize(input: Input): Promise<void> {
     const { memory, filler, handles, disk, names } = this.parts;
-    if (!input.realPath) await filler.fill(input, 0, input.size);
-    if (input.realPath) return;
+    if (!input.real) await filler.fill(input, 0, input.size);
+    if (input.real) return;
 
     // No waiting from here on: no write may come between.
     const overlay = input.local();
@@ -61,17 +60,17 @@ export class RealFiles {
     futimesSync(overlay.fd, standIn.atimeMs / 1000, standIn.mtimeMs / 1000);
     fchmodSync(overlay.fd, standIn.mode & 0o777);
     disk.close(overlay.path); // the kernel will not run a file that is open for writing
-    // Open handles must lead to this file, whatever becomes of its names.
-    const held = handles.mayBeOpen(input) ? openSync(overlay.path, O_PATH) : undefined;
-    if (held !== undefined) this.held.push(held);
-    const [name] = names.replaceStandIn(input, overlay.path);
-    input.realPath = held === undefined ? (name ?? overlay.path) : pathOf(held);
+    const real = new RealFile(overlay.path);
+    this.made.push(real);
+    if (handles.mayBeOpen(input)) real.hold(); // open handles must lead to it, whatever becomes of its names
+    real.movedTo(names.replaceStandIn(input, overlay.path)[0] ?? overlay.path);
+    input.real = real;
     memory.set(input.id, 'disk_inode', 0);
     memory.raiseFlag(input.id, INPUT.REAL);
   }
 
   close(): void {
-    for (const fd of this.held) closeSync(fd);
+    for (const real of this.made) real.close();
   }
 }
 

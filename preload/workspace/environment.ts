@@ -9,8 +9,8 @@ const LIBRARY_NAME = /\.(so(\.[^/]*)?|node|oct|mexa64)$/;
 const SEPARATORS = /[ :]/;
 
 /** The tests set MIG_NATIVE to a build with sanitizers. */
-function nativeFolder(): string {
-  return process.env.MIG_NATIVE ?? dirname(createRequire(import.meta.url).resolve('#native/mig-exec'));
+export function nativeFolder(): string {
+  return process.env.MIG_NATIVE ?? dirname(createRequire(import.meta.url).resolve('#dist/native/mig-exec'));
 }
 
 export function launcherPath(): string {
@@ -18,7 +18,7 @@ export function launcherPath(): string {
 }
 
 /** What the launcher needs in order to load the shim. The shim adds the rest when it starts the command. */
-export function shimVariables(address: string, sources: Source[], stateFolder: string): NodeJS.ProcessEnv {
+export function shimVariables(address: string, sources: Source[], stateFolder: string): Record<string, string> {
   let folder = nativeFolder();
   if (SEPARATORS.test(folder)) {
     symlinkSync(folder, join(stateFolder, 'native'));

@@ -38,7 +38,7 @@ export async function keepLeftovers({
   for (const input of inputs) {
     const laid = standIns.pathOf(input.id);
     const places = standIns.placesOf(input.id);
-    if (!input.realPath) input.overlay?.findUnseenChanges();
+    if (!input.real) input.overlay?.findUnseenChanges();
     if (places.some((place) => input.overlay?.changed || place !== laid)) incomplete.set(input, places);
     if (!places.includes(laid) && inspect(laid)?.isFile() && !standIns.isUntouchedCopy(laid)) kept.add(laid);
   }
@@ -70,7 +70,7 @@ export async function keepLeftovers({
 }
 
 /** A sparse file would pass for the whole, so it goes in a folder with the means to apply it. */
-function saveChanges({ source }: Input, overlay: Overlay, place: string): string {
+export function saveChanges({ source }: Input, overlay: Overlay, place: string): string {
   const folder = mkdtempSync(`${place}.changes-`);
   const ranges = Array.from(overlay.spansOf(overlay.dirty), ({ offset, length }) => `${offset} ${length}\n`);
   writeFileSync(join(folder, 'ranges'), ranges.join(''));

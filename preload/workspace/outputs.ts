@@ -1,40 +1,35 @@
 import { setMaxListeners } from 'node:events';
-import { type BigIntStats, readdirSync, statSync, unlinkSync } from 'node:fs';
+import { statSync, unlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
-import { type Home, joinHome } from '../../protocol/home.ts';
+import { MigError } from '../../protocol/errors.ts';
+import type { Commit } from '../../protocol/files.ts';
+import { type Home, homePath, joinHome } from '../../protocol/home.ts';
 import { publish, type Stager, Upload } from '../../protocol/upload.ts';
-import { STATE_FOLDER_PREFIX } from '../layout.ts';
 import { withFile } from '../pager/disk.ts';
 import type { Input } from '../pager/input.ts';
 import type { RealFiles } from '../pager/real-files.ts';
 import type { Inode } from '../pager/shared-memory.ts';
 import { sendWhileWritten } from './growing-file.ts';
+import { saveChanges } from './leftovers.ts';
+import { type Found, findOutputs, type OutputSpec } from './output-files.ts';
 import { Patch } from './patch.ts';
 import type { StandIns } from './stand-ins.ts';
 import { attempt } from './state-folder.ts';
 
-const MAX_DEPTH = 64;
+const MAX_SALVAGE_FETCH_BYTES = 1024 ** 3;
 
-/** `name` is a file or folder, relative to the workspace. `to` is a path in the home. */
-export interface OutputSpec {
-  name: string;
-  to: string;
-}
+/** Takes the place of the home's own commit. */
+export type Committer = (commit: Commit) => Promise<void>;
 
 export interface OutputParts {
   workspace: string;
+  /** Links among the outputs may not lead out of this. */
+  boundary: string;
   home: Home;
   inputs: Input[];
   inodes: Inode[];
   standIns: StandIns;
   realFiles: RealFiles;
-}
-
-interface Found {
-  path: string;
-  to: string;
-  stats: BigIntStats;
 }
 
 /** Stages a run's outputs while it goes on, and publishes them together when it has succeeded. */
@@ -46,6 +41,7 @@ export class Outputs {
   private readonly patches = new Map<Input, Patch>();
   /** Of whole files, by their path in the home. */
   private readonly uploads = new Map<string, Upload>();
+  private byInode?: Map<string, Input | undefined>;
   private readonly ended = new AbortController();
   private readonly following: Promise<void>[];
 
@@ -57,7 +53,9 @@ export class Outputs {
     setMaxListeners(0, this.ended.signal);
     this.following = specs
       .filter(({ name }) => !inputNames.has(name))
-      .map(({ name, to }) => sendWhileWritten(join(parts.workspace, name), this.uploadOf(to), this.ended.signal));
+      .map(({ name, to }) =>
+        sendWhileWritten(join(parts.workspace, name), this.uploadOf(to), this.ended.signal, parts.boundary),
+      );
   }
 
   isChangedInPlace({ source }: Input): boolean {
@@ -78,30 +76,56 @@ export class Outputs {
   }
 
   /** Afterwards, no published file is left under an input's name. */
-  async publish(): Promise<void> {
-    const { home, inputs, inodes, standIns } = this.parts;
+  async publish(specs: OutputSpec[], commit?: Committer): Promise<void> {
+    const { home, inputs, standIns, workspace, boundary } = this.parts;
     await this.rest();
-    const { files, folders } = this.collect();
-    const byInode = new Map(inodes.map(({ dev, ino }, id) => [`${dev} ${ino}`, inputs[id]]));
-    const stagers = files.flatMap((file) => {
-      if (file.stats.isFile()) return this.stagerFor(file) ?? [];
-      const input = byInode.get(`${file.stats.dev} ${file.stats.ino}`);
-      if (input) return this.stagerFor(file, input) ?? [];
-      throw new MigError(
-        'bad-output',
-        `the output ${relative(this.parts.workspace, file.path)} is neither a file nor a folder`,
-      );
+    const { files, folders } = findOutputs(specs, workspace, boundary, (error) => {
+      throw error;
     });
-    if (stagers.length + folders.length > 0) await publish(home, stagers, folders);
+    const stagers = files.flatMap((file) => {
+      const standIn = this.standInAt(file);
+      if (file.stats.isFile() || standIn) return this.stagerFor(file, standIn) ?? [];
+      throw new MigError('bad-output', `the output ${relative(workspace, file.path)} is neither a file nor a folder`);
+    });
+    if (commit || stagers.length + folders.length > 0) await publish(commit ? { commit } : home, stagers, folders);
     this.patches.clear();
     this.uploads.clear();
     const laid = new Set(inputs.map((input) => standIns.pathOf(input.id)));
     for (const { path } of files) if (laid.has(path)) attempt(() => unlinkSync(path));
   }
 
+  /** Puts whatever a failed job has made of its outputs in a folder of the home, under their own names. */
+  async salvage(specs: OutputSpec[], folder: string, commit: Committer): Promise<void> {
+    const { standIns, workspace, boundary } = this.parts;
+    await this.rest();
+    await this.discard();
+    const find = (names: string[]): Found[] =>
+      findOutputs(
+        names.map((name) => ({ name, to: joinHome(folder, homePath(name)) })),
+        workspace,
+        boundary,
+        () => {},
+      ).files;
+    const made: Found[] = [];
+    for (const file of find(specs.map(({ name }) => name))) {
+      const input = this.standInAt(file);
+      input?.overlay?.findUnseenChanges();
+      if (input?.overlay?.changed) made.push(...find([relative(workspace, await this.complete(input, file.path))]));
+      else if (file.stats.isFile() && !standIns.isUntouchedCopy(file.path)) made.push(file);
+    }
+    await publish(
+      { commit },
+      made.flatMap((file) => this.stagerFor(file) ?? []),
+      [],
+    );
+    this.uploads.clear();
+  }
+
   /** Frees what is staged and was not published. The server would collect it in the end. */
   async discard(): Promise<void> {
     const uploads = [...this.uploads.values(), ...Array.from(this.patches.values(), (patch) => patch.upload)];
+    this.patches.clear();
+    this.uploads.clear();
     await Promise.allSettled(uploads.map((upload) => upload.discard()));
   }
 
@@ -112,7 +136,7 @@ export class Outputs {
     const original = standIn?.source.homePath === to ? standIn : this.byHomePath.get(to);
     const attributes = { path: to, executable, mtimeMs, ifMatch: original?.source.remote.version.etag };
 
-    if (original && (standIn ? standIn === original : original.realPath && this.isChangedInPlace(original))) {
+    if (original && (standIn ? standIn === original : original.real && this.isChangedInPlace(original))) {
       if (standIn) original.overlay?.findUnseenChanges();
       else if (!this.parts.standIns.isUntouchedCopy(path))
         withFile(path, 'r', (fd) => original.overlay?.findUnseenChanges(fd, Number(stats.size)));
@@ -121,7 +145,7 @@ export class Outputs {
       if (!original.overlay?.changed && executable === source.executable && sameTime) return undefined;
       return async (again) => {
         // Another output may have had it made real meanwhile.
-        const file = (): string => (original.realPath ? path : original.local().path);
+        const file = (): string => (original.real ? path : original.local().path);
         return { ...attributes, ...(await this.patchOf(original).finish(file, again)) };
       };
     }
@@ -134,37 +158,16 @@ export class Outputs {
     };
   }
 
-  private collect(): { files: Found[]; folders: string[] } {
-    const files = new Map<string, Found>();
-    const folders: string[] = [];
-    const visit = (path: string, to: string, depth: number): void => {
-      const name = relative(this.parts.workspace, path);
-      let stats: BigIntStats;
-      try {
-        stats = statSync(path, { bigint: true });
-      } catch (error) {
-        const why =
-          codeOf(error) === 'ENOENT'
-            ? depth === 0
-              ? 'was not made'
-              : 'is a broken link, or its name is not UTF-8'
-            : `cannot be read: ${messageOf(error)}`;
-        throw new MigError('bad-output', `the output ${name} ${why}`);
-      }
-      if (!stats.isDirectory()) {
-        if ((files.get(to)?.path ?? path) !== path) throw new MigError('bad-output', `two outputs would both be ${to}`);
-        files.set(to, { path, to, stats });
-        return;
-      }
-      if (depth > MAX_DEPTH)
-        throw new MigError('bad-output', `the output ${name} is nested more than ${MAX_DEPTH} deep`);
-      if (to) folders.push(to);
-      for (const child of readdirSync(path)) {
-        if (!child.startsWith(STATE_FOLDER_PREFIX)) visit(join(path, child), joinHome(to, child), depth + 1);
-      }
-    };
-    for (const { name, to } of this.specs) visit(join(this.parts.workspace, name), to, 0);
-    return { files: [...files.values()], folders };
+  private standInAt({ stats }: Found): Input | undefined {
+    if (!stats.isSocket()) return undefined;
+    this.byInode ??= new Map(this.parts.inodes.map(({ dev, ino }, id) => [`${dev} ${ino}`, this.parts.inputs[id]]));
+    return this.byInode.get(`${stats.dev} ${stats.ino}`);
+  }
+
+  /** Gives the path of the whole changed file, or if that is huge or gone, of a folder with only the changes. */
+  private async complete(input: Input, path: string): Promise<string> {
+    if (input.missingBytes <= MAX_SALVAGE_FETCH_BYTES) await this.parts.realFiles.realize(input).catch(() => {});
+    return input.real ? path : saveChanges(input, input.local(), path);
   }
 
   private patchOf(input: Input): Patch {

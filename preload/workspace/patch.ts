@@ -26,7 +26,7 @@ export class Patch {
 
   noteChange(hurry: boolean): void {
     const pages = this.input.overlay?.unsent.size ?? 0;
-    if (this.resting || this.sending || this.input.realPath || pages === 0) return;
+    if (this.resting || this.sending || this.input.real || pages === 0) return;
     if (!hurry && pages * PAGE_BYTES < PILE_BYTES) {
       this.timer ??= setTimeout(() => this.noteChange(true), LINGER_MS);
       return;
@@ -34,7 +34,7 @@ export class Patch {
     clearTimeout(this.timer);
     this.timer = undefined;
     const read: Reader = (into, offset) => {
-      if (this.input.realPath) throw cancelled(); // the file is the job's now
+      if (this.input.real) throw cancelled(); // the file is the job's now
       this.input.local().read(into, offset);
     };
     this.sending = this.sendUnsent(read)

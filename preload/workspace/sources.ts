@@ -1,5 +1,6 @@
 import { dirname, join } from 'node:path';
 import { MigError } from '../../protocol/errors.ts';
+import type { Entry } from '../../protocol/files.ts';
 import { type Home, joinHome } from '../../protocol/home.ts';
 import type { Address } from '../../protocol/http/address.ts';
 import { inParallel } from '../../protocol/parallel.ts';
@@ -16,6 +17,10 @@ const LOOKUPS_AT_ONCE = 16;
 export interface InputSpec {
   name: string;
   from: string | Address;
+  /** What `from` is in the home, where that is known already. A folder is then laid empty. */
+  entry?: Entry;
+  /** For a URL. */
+  executable?: boolean;
 }
 
 export interface Sources {
@@ -38,9 +43,9 @@ export async function findSources(specs: InputSpec[], options: SourceOptions): P
   const sources: Sources = { files: [], folders: new Map(), bytesFetched: 0 };
   const warned = new Set<string>();
 
-  const fromHome = async (name: string, path: string, into: Source[]): Promise<void> => {
+  const fromHome = async (name: string, path: string, into: Source[], known?: Entry): Promise<void> => {
     const home = options.home();
-    for (const entry of await home.list(path, 'tree')) {
+    for (const entry of known ? [known] : await home.list(path, 'tree')) {
       const homePath = joinHome(path, entry.path);
       if (entry.type === 'unavailable')
         throw new MigError('unavailable', `the input ${homePath} cannot be read: ${entry.reason}`);
@@ -71,9 +76,9 @@ export async function findSources(specs: InputSpec[], options: SourceOptions): P
     }
     return { ...probed, name, executable: false, firstBlock: index < options.seeds ? firstBlock : undefined };
   };
-  await inParallel(specs.entries(), LOOKUPS_AT_ONCE, async ([index, { name, from }]) => {
-    if (typeof from === 'string') await fromHome(name, from, found[index] as Source[]);
-    else found[index]?.push(await fromUrl(name, from, index));
+  await inParallel(specs.entries(), LOOKUPS_AT_ONCE, async ([index, { name, from, entry, executable = false }]) => {
+    if (typeof from === 'string') await fromHome(name, from, found[index] as Source[], entry);
+    else found[index]?.push({ ...(await fromUrl(name, from, index)), executable });
   });
 
   sources.files = withoutRepeats(found.flat());

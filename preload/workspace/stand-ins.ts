@@ -10,10 +10,11 @@ import {
   unlinkSync,
   utimesSync,
 } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import { STATE_FOLDER_PREFIX } from '../layout.ts';
-import { makeSocketInode } from '../libc.ts';
+import { makeSocketInode, O_PATH, pathOf } from '../libc.ts';
+import { withFile } from '../pager/disk.ts';
 import type { Source } from '../pager/input.ts';
 import type { Inode } from '../pager/shared-memory.ts';
 import { attempt, type Note, StateFolder } from './state-folder.ts';
@@ -116,10 +117,16 @@ export class StandIns {
   /** Puts `file` at each of the stand-in's names. If it is `pristine` and stays so, it is cleared like a stand-in. */
   replace(input: number, file: string, pristine: boolean): string[] {
     const places = this.placesOf(input);
+    const pin = lstatSync(this.state.pin(input), { bigint: true });
     for (const [index, place] of places.entries()) {
       const source = index < places.length - 1 ? `${file}.link` : file;
       if (source !== file) linkSync(file, source);
-      renameSync(source, place);
+      // Through a descriptor, or a running job could swap the folder for a link and have us write where it cannot.
+      withFile(dirname(place), O_PATH, (folder) => {
+        const name = `${pathOf(folder)}/${basename(place)}`;
+        if (!isSame(inspect(name), pin)) throw new Error(`${place} was moved while it was being fetched`);
+        renameSync(source, name);
+      });
     }
     const [place] = places;
     if (pristine && places.length === 1 && place === this.pathOf(input))

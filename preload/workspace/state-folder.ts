@@ -50,13 +50,14 @@ export class StateFolder {
     this.journal = journal;
   }
 
-  static create(workspace: string): StateFolder {
+  /** `given` is a folder on the workspace's mount to make it in. */
+  static create(workspace: string, given?: string): StateFolder {
     let failure: unknown;
-    for (const home of homesFor(workspace)) {
+    for (const home of given ? [given] : homesFor(workspace)) {
       try {
         if (Buffer.byteLength(home) > STATE_FOLDER_BYTES - 32) throw new Error('its path is too long');
         const parent = statSync(home, { throwIfNoEntry: false }) ? home : homedir();
-        if (mountOf(parent) !== mountOf(workspace)) continue;
+        if (!given && mountOf(parent) !== mountOf(workspace)) continue;
         mkdirSync(home, { recursive: true });
         const path = mkdtempSync(join(home, STATE_FOLDER_PREFIX));
         const journal = openSync(join(path, 'new'), 'a');

@@ -1,16 +1,18 @@
 import { MigError, messageOf } from '../../protocol/errors.ts';
 import { Home } from '../../protocol/home.ts';
 import { type ClientOptions, HttpClient } from '../../protocol/http/client.ts';
-import { Unconfirmed } from '../../protocol/upload.ts';
+import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import type { PolicyFactory } from '../controller/policy.ts';
 import { BLOCK_BYTES } from '../layout.ts';
 import { Disk } from '../pager/disk.ts';
 import { Input } from '../pager/input.ts';
 import { Pager } from '../pager/pager.ts';
+import type { SharedBlocks } from '../pager/shared-blocks.ts';
 import type { Inode } from '../pager/shared-memory.ts';
 import { shimVariables } from './environment.ts';
 import { keepLeftovers } from './leftovers.ts';
-import { type OutputSpec, Outputs } from './outputs.ts';
+import type { OutputSpec } from './output-files.ts';
+import { type Committer, Outputs } from './outputs.ts';
 import { findSources, type InputSpec } from './sources.ts';
 import { StandIns } from './stand-ins.ts';
 import { StateFolder } from './state-folder.ts';
@@ -21,49 +23,36 @@ const DISCARD_MS = 2000;
 export interface WorkspaceOptions {
   /** Absolute, and without symbolic links. */
   folder: string;
+  /** Where the state folder goes, on the same mount. Without it, a place is found. */
+  stateHome?: string;
+  /** The job may read less than we may, so its outputs must not lead out of the folder. */
+  untrusted?: boolean;
   inputs: InputSpec[];
+  /** These start on their way while the job runs. */
   outputs: OutputSpec[];
   /** Needs a profile if any input or output is in the home. */
   connection: ClientOptions;
   cacheBytes: number;
+  sharedBlocks?: SharedBlocks;
   diskBytes?: number;
   policy: PolicyFactory;
   /** Fetch the inputs first, and run without the shim. */
   copy: boolean;
 }
 
-/** Runs the job with these variables added, and says whether it succeeded. It should stop the job at `doomed`. */
-export type Job = (variables: NodeJS.ProcessEnv, doomed: AbortSignal) => Promise<boolean>;
-
-export interface Statistics {
-  inputs: number;
-  inputBytes: number;
+/** What exists once the inputs are laid. */
+interface Laid {
+  inputs: Input[];
+  inodes: Inode[];
+  pager: Pager;
+  /** In finding out what the inputs are. */
   bytesFetched: number;
-  bytesRead: number;
-  bytesSent: number;
-  requests: number;
-  /** What was on local disk for inputs when the job ended. */
-  diskBytes: number;
 }
 
-export interface Outcome {
+/** A folder with a job's inputs in it. `mig run` and the pilot both `lay` it, run the job, `endJob`, `publish` and `close`. */
+export class Workspace {
   /** Why the run has failed, apart from the job's own failure. Each has been passed to `notify`. */
-  faults: string[];
-  statistics: Statistics;
-}
-
-/** Lays the inputs, runs a job, and publishes its outputs. It throws only if the job could not be started. */
-export async function runInWorkspace(options: WorkspaceOptions, job: Job): Promise<Outcome> {
-  StandIns.clearAbandoned(options.folder);
-  const workspace = new Workspace(options);
-  try {
-    return await workspace.run(job);
-  } finally {
-    await workspace.close();
-  }
-}
-
-class Workspace {
+  readonly faults = new Set<string>();
   private readonly options: WorkspaceOptions;
   private readonly state: StateFolder;
   private readonly standIns: StandIns;
@@ -71,91 +60,110 @@ class Workspace {
   // Apart, so that the end of the job cancels its read-ahead and not its uploads.
   private readonly reading: HttpClient;
   private readonly writing: HttpClient;
-  private readonly faults = new Set<string>();
   private readonly doom = new AbortController();
-  private pager?: Pager;
+  private laid?: Laid;
   private outputs?: Outputs;
+  private diskBytesAtEnd?: number;
 
   constructor(options: WorkspaceOptions) {
     this.options = options;
-    this.state = StateFolder.create(options.folder);
+    this.state = StateFolder.create(options.folder, options.stateHome);
     this.standIns = new StandIns(this.state);
     this.disk = new Disk(this.state.path, options.diskBytes);
     this.reading = new HttpClient(options.connection);
     this.writing = new HttpClient(options.connection);
   }
 
-  async run(job: Job): Promise<Outcome> {
+  /** Aborts at a fault after which there is no use in the job's going on. */
+  get doomed(): AbortSignal {
+    return this.doom.signal;
+  }
+
+  /** Not after `close`. */
+  get statistics(): Statistics {
+    const { inputs = [], pager, bytesFetched = 0 } = this.laid ?? {};
+    return {
+      inputs: inputs.length,
+      inputBytes: inputs.reduce((sum, { source }) => sum + source.remote.version.size, 0),
+      bytesFetched: bytesFetched + (pager?.transfers.bytesFetched ?? 0),
+      bytesRead: pager?.memory.bytesRead ?? 0,
+      bytesSent: this.outputs?.bytesSent ?? 0,
+      requests: this.reading.requests + this.writing.requests,
+      diskBytes: this.diskBytesAtEnd ?? this.disk.used,
+    };
+  }
+
+  /** Gives the variables that the job must be started with. */
+  async lay(): Promise<Record<string, string>> {
     const { folder, connection, cacheBytes, copy } = this.options;
-    const { state, standIns, disk } = this;
-    const { notify } = connection;
-    const sources = await findSources(this.options.inputs, {
+    const { state, disk } = this;
+    const { files, folders, bytesFetched } = await findSources(this.options.inputs, {
       client: this.reading,
       home: () => this.homeThrough(this.reading),
       stateFolder: state.path,
       seeds: cacheBytes / BLOCK_BYTES / 4,
       disk,
-      notify,
+      notify: connection.notify,
     });
-    const inodes = standIns.lay(folder, sources.files, sources.folders);
-    const inputs = sources.files.map((source, id) => new Input(id, source, state.pin(id), disk));
+    const inodes = this.standIns.lay(folder, files, folders);
+    const inputs = files.map((source, id) => new Input(id, source, state.pin(id), disk));
     const pager = this.startPager(inputs, inodes);
-    const { realFiles } = pager;
-    if (this.options.outputs.length > 0) {
-      const home = this.homeThrough(this.writing);
-      this.outputs = new Outputs(this.options.outputs, {
-        workspace: folder,
-        home,
-        inputs,
-        inodes,
-        standIns,
-        realFiles,
-      });
-      pager.edits.onChange = (input, hurry) => this.outputs?.noteChange(input, hurry);
-    }
+    this.laid = { inputs, inodes, pager, bytesFetched };
+    if (this.options.outputs.length > 0) this.startOutputs();
 
-    let variables: NodeJS.ProcessEnv = {};
-    if (copy) await realFiles.realizeAll(inputs, 'copying the inputs');
-    else if (inputs.length > 0) {
-      await pager.wire.listen();
-      variables = shimVariables(pager.wire.address, sources.files, state.path);
-    }
-    const succeeded = await job(variables, this.doom.signal);
-    const { lostCalls, bytesRead } = pager.memory;
-    const diskBytes = disk.used;
+    if (copy) await pager.realFiles.realizeAll(inputs, 'copying the inputs');
+    if (copy || inputs.length === 0) return {};
+    await pager.wire.listen();
+    return shimVariables(pager.wire.address, files, state.path);
+  }
+
+  /** Makes a `lay` that is under way fail. */
+  cancelFetches(): void {
+    this.reading.close();
+  }
+
+  async endJob(): Promise<void> {
+    const { pager } = this.laid as Laid;
+    this.diskBytesAtEnd = this.disk.used;
     await pager.stopServing();
+    if (pager.memory.lostCalls === 0) return;
+    this.fail(
+      'a process of the job could not reach the pager, and got an I/O error. It may have run out of descriptors or memory',
+    );
+  }
 
-    if (lostCalls > 0)
-      this.fail(
-        'a process of the job could not reach the pager, and got an I/O error. It may have run out of descriptors or memory',
-      );
-    if (succeeded && this.faults.size === 0) {
-      await this.outputs?.publish().catch((error) => {
-        this.fail(`${error instanceof Unconfirmed ? '' : 'the outputs were not published: '}${messageOf(error)}`);
-      });
-    }
-    const bytesSent = this.outputs?.bytesSent ?? 0;
+  /** All of them or none. */
+  async publish(outputs: OutputSpec[], commit?: Committer): Promise<void> {
+    if (outputs.length > 0) await this.startOutputs().publish(outputs, commit);
+  }
+
+  salvage(outputs: OutputSpec[], folder: string, commit: Committer): Promise<void> {
+    return this.startOutputs().salvage(outputs, folder, commit);
+  }
+
+  /** For a folder that outlives the run. */
+  async keepLeftovers(): Promise<void> {
+    const { inputs, pager } = this.laid as Laid;
+    const { folder: workspace, connection } = this.options;
     await this.discardUploads();
-    for (const failure of await keepLeftovers({ workspace: folder, inputs, standIns, realFiles, notify }))
-      this.fail(failure);
+    const parts = { workspace, inputs, standIns: this.standIns, realFiles: pager.realFiles, notify: connection.notify };
+    for (const failure of await keepLeftovers(parts)) this.fail(failure);
+  }
 
-    const statistics = {
-      inputs: inputs.length,
-      inputBytes: sources.files.reduce((sum, { remote }) => sum + remote.version.size, 0),
-      bytesFetched: sources.bytesFetched + pager.transfers.bytesFetched,
-      bytesRead,
-      bytesSent,
-      requests: this.reading.requests + this.writing.requests,
-      diskBytes,
-    };
-    return { faults: [...this.faults], statistics };
+  fail(message: string): void {
+    if (!this.faults.has(message)) this.options.connection.notify(message);
+    this.faults.add(message);
   }
 
   async close(): Promise<void> {
+    const pager = this.laid?.pager;
+    this.laid = undefined;
     await this.discardUploads();
-    await this.pager?.close();
+    await pager?.close();
     this.reading.close();
     this.disk.closeAll();
+    // Whoever gave the state a home removes that, and the workspace with it.
+    if (this.options.stateHome) return this.state.release();
     const [stuck] = this.standIns.clear();
     if (!stuck) return this.state.remove();
     this.options.connection.notify(`${stuck} could not be removed. The next run will try again`);
@@ -163,13 +171,14 @@ class Workspace {
   }
 
   private startPager(inputs: Input[], inodes: Inode[]): Pager {
-    const { cacheBytes, policy, connection } = this.options;
-    this.pager = new Pager({
+    const { cacheBytes, sharedBlocks, policy, connection } = this.options;
+    return new Pager({
       inputs,
       standIns: inodes,
       client: this.reading,
       stateFolder: this.state.path,
-      cacheBytes,
+      cacheBytes: inputs.length > 0 ? cacheBytes : BLOCK_BYTES,
+      sharedBlocks,
       policy,
       disk: this.disk,
       names: {
@@ -183,28 +192,37 @@ class Workspace {
         if (fatal) this.doom.abort();
       },
     });
-    return this.pager;
+  }
+
+  private startOutputs(): Outputs {
+    if (this.outputs) return this.outputs;
+    const { inputs, inodes, pager } = this.laid as Laid;
+    const { folder, untrusted } = this.options;
+    const outputs = new Outputs(this.options.outputs, {
+      workspace: folder,
+      boundary: untrusted ? folder : '/',
+      home: this.homeThrough(this.writing),
+      inputs,
+      inodes,
+      standIns: this.standIns,
+      realFiles: pager.realFiles,
+    });
+    pager.edits.onChange = (input, hurry) => outputs.noteChange(input, hurry);
+    this.outputs = outputs;
+    return outputs;
   }
 
   private async discardUploads(): Promise<void> {
-    const { outputs, writing } = this;
-    this.outputs = undefined;
-    if (!outputs) return;
-    const deadline = setTimeout(() => writing.close(), DISCARD_MS);
-    await outputs.rest();
-    await outputs.discard();
+    const deadline = setTimeout(() => this.writing.close(), DISCARD_MS);
+    await this.outputs?.rest();
+    await this.outputs?.discard();
     clearTimeout(deadline);
-    writing.close();
+    this.writing.close();
   }
 
   private homeThrough(client: HttpClient): Home {
     const { profile } = this.options.connection;
     if (!profile) throw new MigError('no-profile', 'files in a home need a profile');
     return new Home(client, profile.url);
-  }
-
-  private fail(message: string): void {
-    if (!this.faults.has(message)) this.options.connection.notify(message);
-    this.faults.add(message);
   }
 }

@@ -9,8 +9,8 @@ import { PASSING_STATUSES, Transient } from './transient.ts';
 /** The authority that a server must have its certificate from, and our own certificate and key. All PEM. */
 export interface Identity {
   ca: string;
-  cert: string;
-  key: string;
+  cert?: string;
+  key?: string;
 }
 
 /** Must use the bytes before it returns: the buffer is reused. */

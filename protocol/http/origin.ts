@@ -17,7 +17,11 @@ const LONGEST_PAUSE_MS = 60 * 60 * 1000;
 /** A shorter outage is not worth a line. */
 const QUIET_OUTAGE_MS = 1000;
 
+/** Idle connections by origin, for clients with one identity to share. They do not keep the process alive. */
+export type Pools = Map<string, { dialer: Dialer; idle: Connection[] }>;
+
 export interface Manners {
+  pools?: Pools;
   /** How long a server may stay away before a request fails. */
   patienceMs: number;
   /** Hears what we are waiting for. */
@@ -30,7 +34,7 @@ export class Origin {
   private readonly name: string;
   private readonly dialer: Dialer;
   private readonly manners: Manners;
-  private readonly idle: Connection[] = [];
+  private readonly idle: Connection[];
   private readonly busy = new Set<Connection>();
   private readonly queue: (() => void)[] = [];
   private stopping = Origin.newStop();
@@ -42,7 +46,10 @@ export class Origin {
 
   constructor(address: Address, manners: Manners, identity?: Identity) {
     this.name = address.origin;
-    this.dialer = new Dialer(address, identity);
+    const pool = manners.pools?.get(address.origin) ?? { dialer: new Dialer(address, identity), idle: [] };
+    manners.pools?.set(address.origin, pool);
+    this.dialer = pool.dialer;
+    this.idle = pool.idle;
     this.manners = manners;
   }
 
@@ -124,7 +131,8 @@ export class Origin {
   cancel(reason: Error): void {
     this.stopping.abort(reason);
     this.stopping = Origin.newStop();
-    for (const connection of [...this.busy, ...this.idle.splice(0)]) connection.close(reason);
+    for (const connection of [...this.busy, ...(this.manners.pools ? [] : this.idle.splice(0))])
+      connection.close(reason);
   }
 
   private pause(failure: Transient, since: number, backoff: number): number {

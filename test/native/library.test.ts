@@ -10,7 +10,7 @@ const SHIM = inProject('dist/native/mig-shim.so');
 const LIBC = output('cc', '-print-file-name=libc.so.6').trim();
 const exportsOf = (path) => new Set(output('nm', '-D', '--defined-only', path).match(/(?<= [TWi] )\w+/g));
 
-test.each(['mig-shim.so', 'mig-audit.so', 'mig-exec'])('%s needs only libc, of release 2.28 at most', (name) => {
+test.each(['mig-shim.so', 'mig-audit.so', 'mig-exec', 'mig-job'])('%s needs only libc, of release 2.28 at most', (name) => {
   const description = output('readelf', '-dV', inProject(`dist/native/${name}`));
   expect(description.match(/(?<=Shared library: \[).*(?=\])/g)).toEqual(['libc.so.6']);
   expect(

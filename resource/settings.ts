@@ -1,0 +1,86 @@
+import { availableParallelism, tmpdir } from 'node:os';
+import { resolve } from 'node:path';
+import { parseCacheSize } from '../preload/pager/block-cache.ts';
+import { MigError } from '../protocol/errors.ts';
+import type { Offer } from '../protocol/jobs/pilot.ts';
+import type { Profile } from '../protocol/profile.ts';
+import { parseDuration, parseSize } from '../protocol/units.ts';
+import type { PilotOptions } from './options.ts';
+
+export interface Settings {
+  /** With the resource's token. */
+  server: Profile;
+  slots: number;
+  /** These three are enforced where they are stated. */
+  memoryBytes?: number;
+  diskBytes?: number;
+  maxTimeMs?: number;
+  scratch: string;
+  setup?: string;
+  environments: Offer['environments'];
+  platform?: string;
+  cacheBytes: number;
+  idleMs?: number;
+  lifetimeMs?: number;
+  maxLoad?: number;
+  mixUsers: boolean;
+  confine: boolean;
+  expose: string[];
+  writable: string[];
+  hide: string[];
+}
+
+function given<T>(text: string | undefined, parse: (text: string) => T): T | undefined {
+  return text === undefined ? undefined : parse(text);
+}
+
+function positive(option: string, pattern: RegExp): (text: string) => number {
+  return (text) => {
+    if (pattern.test(text) && Number(text) > 0) return Number(text);
+    throw new MigError('usage', `${option} must be a number above 0, not "${text}"`);
+  };
+}
+
+function parseOffers(offers: string[]): Offer['environments'] {
+  const environments: Offer['environments'] = {};
+  for (const offer of offers) {
+    const [, environment, name, value = ''] = /^([\w./-]+)(?::([A-Za-z_]\w*)=(.*))?$/s.exec(offer) ?? [];
+    if (!environment) throw new MigError('usage', `--offer ${offer}: write NAME or NAME:VARIABLE=VALUE`);
+    const key = environment.toUpperCase();
+    environments[key] = [...(environments[key] ?? []), ...(name ? [{ name, value }] : [])];
+  }
+  return environments;
+}
+
+/** Takes the token out of the environment, so that no child inherits it. */
+export function readSettings(options: PilotOptions): Settings {
+  const { MIG_URL: url, MIG_CA: ca, MIG_RESOURCE_TOKEN: token } = process.env;
+  delete process.env.MIG_RESOURCE_TOKEN;
+  if (!url || !token || !URL.canParse(url)) {
+    throw new MigError(
+      'usage',
+      'MIG_URL and MIG_RESOURCE_TOKEN must be set. Use the command that `mig resource add` prints',
+    );
+  }
+  const paths = (typed: string[] = []): string[] => typed.map((path) => resolve(path));
+  return {
+    server: { url: new URL(url).origin, token, identity: ca ? { ca } : undefined },
+    slots: given(options.slots, positive('--slots', /^\d+$/)) ?? availableParallelism(),
+    memoryBytes: given(options.memory, parseSize),
+    diskBytes: given(options.disk, parseSize),
+    maxTimeMs: given(options.maxTime, parseDuration),
+    scratch: resolve(options.scratch ?? tmpdir()),
+    setup: given(options.setup, resolve),
+    environments: parseOffers(options.offer ?? []),
+    platform: options.platform,
+    cacheBytes: parseCacheSize(options.cache),
+    idleMs: given(options.idle, parseDuration),
+    lifetimeMs: given(options.lifetime, parseDuration),
+    maxLoad: given(options.maxLoad, positive('--max-load', /^[\d.]+$/)),
+    mixUsers: options.mixUsers ?? false,
+    confine: options.confine,
+    expose: paths(options.expose),
+    writable: paths(options.writable),
+    hide: paths(options.hide),
+  };
+}

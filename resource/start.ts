@@ -1,0 +1,25 @@
+import type { PilotOptions } from './options.ts';
+import { type Log, Pilot } from './pilot.ts';
+import { readSettings } from './settings.ts';
+import { Site } from './site.ts';
+
+export async function start(options: PilotOptions): Promise<never> {
+  const settings = readSettings(options);
+  const warn = (message: string): void => console.error(`${new Date().toISOString()} mig pilot: ${message}`);
+  const log: Log = { warn, info: options.quiet ? () => {} : warn };
+  const site = new Site(settings);
+  const pilot = new Pilot(site, log);
+
+  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) {
+    process.on(signal, () => (site.draining ? pilot.abandon('the pilot was told to stop') : pilot.drain(signal)));
+  }
+  process.on('SIGUSR1', () => pilot.drain('SIGUSR1')); // or Node would open its debugger, to any job that asked
+  // Started by `mig serve`.
+  process.on('disconnect', () => pilot.abandon('the server is stopping'));
+
+  if (settings.confine && !site.confined)
+    warn("this kernel has no usable Landlock, so jobs can do all that the pilot's account can");
+  log.info(`offering ${settings.slots} slots to ${settings.server.url}`);
+  await pilot.run();
+  return process.exit(0);
+}
