@@ -2,7 +2,10 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { messageOf } from '../protocol/errors.ts';
 import { describePilot } from '../resource/options.ts';
+import { addExperimentCommands } from './experiment-commands.ts';
 import { addFileCommands } from './file-commands.ts';
+import { addGridCommands } from './grid-commands.ts';
+import { addJobCommands } from './job-commands.ts';
 import { addOperatorCommands } from './operator-commands.ts';
 import { addRunCommand } from './run-command.ts';
 
@@ -16,8 +19,11 @@ const program = new Command('mig')
   .showHelpAfterError('(add --help for the options and examples)');
 addRunCommand(program);
 describePilot(program.command('pilot').summary('pull jobs from a server and run them here'));
+addJobCommands(program);
 addFileCommands(program);
+addGridCommands(program);
 addOperatorCommands(program);
+addExperimentCommands(program);
 
 try {
   await program.parseAsync();

@@ -1,0 +1,76 @@
+/** What the options of `mig submit` add to a job. */
+import { MigError } from '../../protocol/errors.ts';
+import { hasWildcard, type Input, type Output } from '../../protocol/jobs/mrsl/files.ts';
+import { Objection } from '../../protocol/jobs/mrsl/findings.ts';
+import { RULES } from '../../protocol/jobs/mrsl/keywords.ts';
+import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { parseInput, parseOutput } from '../run/specs.ts';
+
+/** These options read their values as the keywords do. */
+const KEYWORD_OF = {
+  project: 'PROJECT',
+  cpus: 'CPUCOUNT',
+  memory: 'MEMORY',
+  disk: 'DISK',
+  time: 'CPUTIME',
+  retries: 'RETRIES',
+  runtime: 'RUNTIMEENVIRONMENT',
+  resource: 'RESOURCE',
+  group: 'VGRID',
+  notify: 'NOTIFY',
+} as const;
+
+export type JobOptions = Partial<Record<keyof typeof KEYWORD_OF, string | string[]>> & {
+  name?: string;
+  input?: string[];
+  output?: string[];
+  env?: string[];
+  copy?: boolean;
+};
+
+const SEPARATOR = /(?<!\\)=/;
+const URL_PART = /(?<=^|(?<!\\)=)https?:\/\/.*/is;
+
+/** As in `mig run`. The matches of a wildcard go in the job's folder, or in NAME. */
+export function inputOption(text: string): Input & { name: string } {
+  const { name, from } = parseInput(text);
+  if (typeof from !== 'string') return { from: URL_PART.exec(text)?.[0] ?? text, name };
+  return { from: from || '.', name: hasWildcard(from) && !SEPARATOR.test(text) ? '.' : name };
+}
+
+function outputOption(text: string, inputs: Input[]): Output {
+  const plainInputs = inputs.flatMap(({ from, name = from, literal }) =>
+    URL_PART.test(from) || (hasWildcard(from) && !literal) ? [] : { from, name },
+  );
+  const { name, to } = parseOutput(text, plainInputs);
+  if (!hasWildcard(name)) return { name, to: to || '.' };
+  if (SEPARATOR.test(text)) return { name, to: parseOutput(`${text}/.`, []).to || '.' };
+  // Matches go back to the input folder that they lie in, if there is one.
+  const base = name.slice(0, name.lastIndexOf('/', name.search(/[*?[]/)) + 1);
+  return to === name ? { name } : { name, to: parseOutput(base || '.', plainInputs).to || '.' };
+}
+
+export function variableOption(text: string): JobSpec['environment'][number] {
+  const [, name, given] = /^([A-Za-z_]\w*)(?:=(.*))?$/s.exec(text) ?? [];
+  if (!name) throw new MigError('usage', `--env takes NAME=VALUE, with a NAME of letters, digits and _`);
+  const value = given ?? process.env[name];
+  if (value === undefined) throw new MigError('usage', `--env ${name}: it is not set here. Write ${name}=VALUE`);
+  return { name, value };
+}
+
+export function applyOptions(job: JobSpec, options: JobOptions): void {
+  for (const [option, keyword] of Object.entries(KEYWORD_OF)) {
+    for (const text of [options[option as keyof typeof KEYWORD_OF] ?? []].flat()) {
+      try {
+        RULES[keyword].apply(job, text.trim(), () => {});
+      } catch (error) {
+        throw error instanceof Objection ? new MigError('usage', `--${option}: ${error.message}`) : error;
+      }
+    }
+  }
+  if (options.name !== undefined) job.name = options.name;
+  job.copyInputs ||= options.copy ?? false;
+  job.inputs = job.inputs.concat(options.input?.map(inputOption) ?? []);
+  job.outputs = job.outputs.concat(options.output?.map((text) => outputOption(text, job.inputs)) ?? []);
+  job.environment.push(...(options.env?.map(variableOption) ?? []));
+}

@@ -1,0 +1,75 @@
+import { MigError } from '../../protocol/errors.ts';
+import type { ResourceInfo, ResourceKey } from '../../protocol/jobs/api.ts';
+import type { ResourceChange } from '../../protocol/jobs/client.ts';
+import { describeNeeds, localTime } from './render.ts';
+import type { JobSession, Work } from './session.ts';
+
+interface ResourceOptions {
+  personal?: boolean;
+  group?: string[];
+  everyone?: boolean;
+  sandbox?: boolean;
+}
+
+function printKey(session: JobSession, key: ResourceKey): void {
+  session.print([key], () => [[key.command]]);
+  if (process.stdout.isTTY && !session.json) {
+    session.notify(`run that on each node of ${key.name}. Keep it secret; mig resource renew ${key.name} replaces it`);
+  }
+}
+
+export const add: Work<ResourceOptions> = async (session, [name = ''], { personal, group, sandbox }) =>
+  printKey(session, await session.api.addResource({ name, personal, groups: group, sandbox }));
+
+export const renew: Work = async (session, [name = '']) => printKey(session, await session.api.renewResource(name));
+
+function pilotState({ bannedUntil, problem, draining, confined }: ResourceInfo['pilots'][number]): string {
+  const marks = [bannedUntil && `banned until ${localTime(bannedUntil)}`, problem ?? (draining && 'draining')];
+  return (marks.filter(Boolean).join(': ') || 'ready') + (confined ? '' : ', unconfined');
+}
+
+function resourceRows({ name, owner, groups, sandbox, paused, pilots }: ResourceInfo): string[][] {
+  const serves = (owner ? `only ${owner}` : groups.join(', ') || 'everyone') + (sandbox ? ' (sandbox)' : '');
+  const pause = paused ? 'paused, ' : '';
+  if (pilots.length === 0) return [[name, serves, '', '', '', `${pause}no pilot`]];
+  return pilots.map((pilot) => [
+    name,
+    serves,
+    pilot.node,
+    describeNeeds(pilot.capacity),
+    String(pilot.running),
+    pause + pilotState(pilot),
+  ]);
+}
+
+export const list: Work = async (session) => {
+  const resources = await session.api.resources();
+  session.print(resources, () => [
+    ['NAME', 'SERVES', 'NODE', 'OFFERS', 'JOBS', 'STATE'],
+    ...resources.flatMap(resourceRows),
+  ]);
+};
+
+async function change(session: JobSession, name: string, changes: ResourceChange, said: string): Promise<void> {
+  await session.api.changeResource(name, changes);
+  session.print([{ name, ...changes }], () => [[said]]);
+}
+
+export const set: Work<ResourceOptions> = (session, [name = ''], { group, everyone, sandbox }) => {
+  if (group && everyone) throw new MigError('usage', 'give --group or --everyone, not both');
+  const groups = everyone ? [] : group;
+  if (!groups && sandbox === undefined)
+    throw new MigError('usage', 'say what to change: --group, --everyone, --sandbox or --no-sandbox');
+  return change(session, name, { groups, sandbox }, `Changed ${name}.`);
+};
+
+export const pause: Work = (session, [name = '']) =>
+  change(session, name, { paused: true }, `${name} gets no new jobs.`);
+
+export const resume: Work = (session, [name = '']) =>
+  change(session, name, { paused: false }, `${name} gets jobs again.`);
+
+export const remove: Work = async (session, [name = '']) => {
+  await session.api.remove('resources', name);
+  session.print([{ removed: name }], () => [[`Removed ${name}.`]]);
+};
