@@ -14,26 +14,30 @@ function dataCommand(parent: Command, usage: string, description: string): Comma
 }
 
 function addServeCommand(program: Command): void {
-  dataCommand(program, 'serve', 'Serve files. The first start makes a CA and the user admin.')
-    .option('--port <number>', 'the port to listen on; 0 picks a free one', '8443')
-    .option('--listen <address>', 'the address to listen on', '127.0.0.1')
+  dataCommand(program, 'serve', 'Serve files and run the job queue. The first start makes a CA and the user admin.')
+    .option('--config <file>', 'read settings from this TOML file; options given here go before it')
+    .option('--check', 'check the settings, and do not serve')
+    .option('--local-slots <number>', 'also run jobs on this machine, this many at once')
+    .option('--lease <time>', 'how long a pilot may be silent before its jobs go elsewhere (default: 1m)')
+    .option('--port <number>', 'the port to listen on; 0 picks a free one (default: 8443)')
+    .option('--listen <address>', 'the address to listen on (default: 127.0.0.1)')
     .option('--url <url>', "how clients reach the server; goes into its certificate and the users' profiles")
     .option('--trust-ca <file>', 'also accept client certificates from the CAs in this file (repeatable)', append)
     .option('--plain-http', 'use tokens and no encryption, for trusted networks only')
-    .option('--keep-uploads <time>', 'how long an unfinished upload is kept after its last use', '24h')
-    .addOption(
-      new Option('--log-level <level>', 'debug also logs every read')
-        .choices(['debug', 'info', 'warn', 'error', 'silent'])
-        .default('info'),
-    )
+    .option('--keep-uploads <time>', 'how long an unfinished upload is kept after its last use (default: 24h)')
+    .option('--log-level <level>', 'debug, info, warn, error or silent; debug also logs every read (default: info)')
     .addHelpText(
       'after',
       examples(
-        'mig serve --data /srv/mig',
+        'mig serve --data /srv/mig --local-slots 4',
+        'mig serve --config /etc/mig/mig.toml',
         'mig serve --data /srv/mig --listen 0.0.0.0 --url https://files.example.org:8443',
       ),
     )
-    .action(async (options) => (await import('./serve.ts')).serve(options));
+    .action(async ({ data, ...flags }, command: Command) => {
+      const isTyped = command.getOptionValueSource('data') === 'cli';
+      await (await import('./serve.ts')).serve({ ...flags, data: isTyped ? data : undefined }, data);
+    });
 }
 
 function addUserCommands(program: Command): void {
@@ -41,7 +45,7 @@ function addUserCommands(program: Command): void {
   const work = () => import('./users.ts');
   dataCommand(user, 'add <name>', 'Add a user, with a home and a profile.')
     .option('--quota <size>', 'the most that the home may hold, such as 500G')
-    .option('--operator', "let the user read the server's metrics")
+    .option('--operator', "let the user manage resources, groups and others' jobs, and read the metrics")
     .option('--certificate <file>', 'know the user by this certificate from a CA that the server trusts')
     .option('--out <file>', 'also write the profile here, for "mig login"')
     .addHelpText(

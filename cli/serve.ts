@@ -1,25 +1,53 @@
-import ms from 'ms';
-import { MigError } from '../protocol/errors.ts';
-import { type ServerOptions, startServer } from '../server/serve.ts';
+import { readConfig, readFlags } from '../server/config.ts';
+import { checkOptions, type ServerOptions, startServer } from '../server/serve.ts';
+import { startLocalPilot } from './local-pilot.ts';
 
-type ServeOptions = Omit<ServerOptions, 'port'> & { port: string; keepUploads: string };
+const DEFAULT_PORT = 8443;
 
-function parsePort(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) <= 65535) return Number(text);
-  throw new MigError('bad-option', `--port takes a number from 0 to 65535, not "${text}"`);
+interface ServeFlags {
+  config?: string;
+  check?: boolean;
+  data?: string;
+  port?: string;
+  listen?: string;
+  url?: string;
+  trustCa?: string[];
+  plainHttp?: boolean;
+  keepUploads?: string;
+  lease?: string;
+  localSlots?: string;
+  logLevel?: string;
 }
 
-function parseKeepUploads(text: string): number {
-  // Without a unit the library would read milliseconds, which nobody means.
-  const duration = /[a-z]$/i.test(text) ? ms(text as ms.StringValue) : undefined;
-  if (duration !== undefined && duration >= 1000) return duration;
-  throw new MigError('bad-option', `--keep-uploads takes a time of a second or more, such as 90m or 7d, not "${text}"`);
+const asNumber = (text?: string): number | string | undefined => (/^\d+$/.test(text ?? '') ? Number(text) : text);
+
+function optionsFrom(flags: ServeFlags, defaultData: string): ServerOptions {
+  const typed = readFlags({
+    data: flags.data,
+    port: asNumber(flags.port),
+    listen: flags.listen,
+    url: flags.url,
+    'trust-ca': flags.trustCa,
+    'plain-http': flags.plainHttp,
+    'keep-uploads': flags.keepUploads,
+    lease: flags.lease,
+    'local-slots': asNumber(flags.localSlots),
+    'log-level': flags.logLevel,
+  });
+  return { data: defaultData, port: DEFAULT_PORT, ...(flags.config ? readConfig(flags.config) : {}), ...typed };
 }
 
-export async function serve({ port, keepUploads, ...options }: ServeOptions): Promise<void> {
+export async function serve(flags: ServeFlags, defaultData: string): Promise<void> {
+  const options = optionsFrom(flags, defaultData);
+  if (flags.check) {
+    checkOptions(options);
+    console.log('The settings are valid.');
+    return;
+  }
   // A closed log pipe is no reason to stop serving.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-  const server = await startServer({ ...options, port: parsePort(port), keepUploadsMs: parseKeepUploads(keepUploads) });
+  const server = await startServer(options);
+  const pilot = server.localResource && startLocalPilot({ ...server.localResource, dataFolder: options.data });
   await new Promise<void>((resolve) => {
     // With the handlers gone, a second signal ends the process at once; the journal makes that safe.
     const stop = (): void => {
@@ -29,5 +57,6 @@ export async function serve({ port, keepUploads, ...options }: ServeOptions): Pr
     process.on('SIGINT', stop).on('SIGTERM', stop);
     console.log(`Serving at ${server.url}`);
   });
+  await pilot?.stop();
   await server.close();
 }

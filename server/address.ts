@@ -60,9 +60,13 @@ export class Address {
     this.isLocal = !isEverywhere && named.every(isLoopback);
   }
 
+  /** For a client on this machine, which may not be able to reach the public address. */
+  nearUrl(port: number): string {
+    const host = /^[0.:]+$/.test(this.listen) ? '127.0.0.1' : this.listen;
+    return `${this.#scheme}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  }
+
   url(port: number): string {
-    return (
-      this.#publicUrl?.origin ?? `${this.#scheme}://${isIPv6(this.listen) ? `[${this.listen}]` : this.listen}:${port}`
-    );
+    return this.#publicUrl?.origin ?? this.nearUrl(port);
   }
 }

@@ -8,13 +8,21 @@ import fastify, {
   type FastifyRequest,
   LogController,
 } from 'fastify';
+import { definitionOperations } from './api/definitions.ts';
+import { jobOperations } from './api/jobs.ts';
+import { describeApi } from './api/openapi.ts';
+import { addOperations } from './api/operation.ts';
+import { addPilotRoutes } from './api/pilot-routes.ts';
+import { resourceOperations } from './api/resources.ts';
 import { type Caller, refuseCrossSite } from './auth/authenticator.ts';
 import { Refusal } from './errors.ts';
+import { admit } from './http/admission.ts';
 import { replyToUnparsed, replyWithError } from './http/error-replies.ts';
 import { addReadRoutes } from './http/read-routes.ts';
 import { addUploadRoutes } from './http/upload-routes.ts';
 import { seeWorkThrough } from './http/work-under-way.ts';
 import { addWriteRoutes } from './http/write-routes.ts';
+import type { Attempt } from './jobs/attempts.ts';
 import { limits } from './limits.ts';
 import type { Metrics } from './metrics.ts';
 import type { Services } from './services.ts';
@@ -23,9 +31,13 @@ declare module 'fastify' {
   interface FastifyRequest {
     /** Set on routes that need a user. */
     caller: Caller;
+    /** Set when it is an attempt that acts for that user. */
+    attempt: Attempt | undefined;
     refusal: Refusal | undefined;
   }
 }
+
+const OPERATIONS = [...jobOperations, ...resourceOperations, ...definitionOperations];
 
 export interface AppOptions {
   log: FastifyBaseLogger;
@@ -48,7 +60,7 @@ function createServer(listener: RequestListener, tls: TlsOptions | undefined): S
   return server.setTimeout(limits.stallMs).on('checkContinue', listener);
 }
 
-/** Counts every request. Logs changes and failures; successful reads only at level debug. */
+/** Counts every request. Logs changes and failures; successful reads and pilots' reports only at level debug. */
 function observe(
   request: FastifyRequest,
   { raw: response }: FastifyReply,
@@ -61,7 +73,7 @@ function observe(
     const { method, url, refusal } = request;
     const status = response.writableEnded ? response.statusCode : 'aborted';
     metrics.countRequest(method, status, ms / 1000);
-    const isRoutine = !refusal && (method === 'GET' || method === 'HEAD' || url.startsWith('/uploads/'));
+    const isRoutine = !refusal && (method === 'GET' || method === 'HEAD' || /^\/(uploads|pilot)\//.test(url));
     if (isRoutine && log.level !== 'debug') return;
     const isOurFault = refusal !== undefined && refusal.status >= 500 && refusal.cause !== undefined;
     const user = (request.caller as Caller | undefined)?.user.name;
@@ -88,10 +100,14 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
     clientErrorHandler: replyToUnparsed,
   });
   app.decorateRequest('caller');
+  app.decorateRequest('attempt');
   app.decorateRequest('refusal');
   app.setErrorHandler(replyWithError);
   app.setNotFoundHandler(({ method }) => {
-    throw new Refusal('not-found', `nothing answers ${method} at this address; files are under /files/`);
+    throw new Refusal(
+      'not-found',
+      `nothing answers ${method} at this address; files are under /files/, and jobs under /api/`,
+    );
   });
   app.addHook('onRequest', (request, reply, done) => {
     observe(request, reply, metrics, log);
@@ -108,18 +124,31 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
     return metrics.registry.metrics();
   });
 
-  app.register(async (fileApi) => {
-    fileApi.addHook('onRequest', (request, _reply, done) => {
-      request.caller = authenticator.identify(request.raw);
+  let description: object | undefined;
+  app.get('/api/openapi.json', () => (description ??= describeApi(OPERATIONS, services.site.url)));
+
+  app.register(async (withBodies) => {
+    withBodies.addHook('onRequest', (request, _reply, done) => {
       // These routes read their own bodies, whatever type the client gives them, even a malformed one.
       request.headers['content-type'] = undefined;
       done();
     });
-    fileApi.addContentTypeParser('*', (_request, _body, done) => done(null));
-    addReadRoutes(fileApi, services);
-    seeWorkThrough(fileApi);
-    addWriteRoutes(fileApi, services);
-    addUploadRoutes(fileApi, services);
+    withBodies.addContentTypeParser('*', (_request, _body, done) => done(null));
+    withBodies.register(async (forPilots) => {
+      seeWorkThrough(forPilots);
+      addPilotRoutes(forPilots, services);
+    });
+    withBodies.register(async (forUsers) => {
+      forUsers.addHook('onRequest', (request, _reply, done) => {
+        admit(request, services);
+        done();
+      });
+      addReadRoutes(forUsers, services);
+      seeWorkThrough(forUsers);
+      addWriteRoutes(forUsers, services);
+      addUploadRoutes(forUsers, services);
+      addOperations(forUsers, services, OPERATIONS);
+    });
   });
   return app;
 }

@@ -10,6 +10,9 @@ export class DataFolder {
   readonly serverLock: string;
   readonly authority: string;
   readonly homes: string;
+  readonly jobs: string;
+  readonly jobDatabase: string;
+  readonly jobLogs: string;
   readonly profiles: string;
   readonly staging: string;
 
@@ -20,6 +23,9 @@ export class DataFolder {
     this.serverLock = join(this.root, 'server.lock');
     this.authority = join(this.root, 'ca');
     this.homes = join(this.root, 'home');
+    this.jobs = join(this.root, 'jobs');
+    this.jobDatabase = join(this.jobs, 'jobs.sqlite');
+    this.jobLogs = join(this.jobs, 'logs');
     this.profiles = join(this.root, 'profiles');
     this.staging = join(this.root, 'staging');
   }
@@ -30,7 +36,7 @@ export class DataFolder {
     try {
       mkdirSync(root, { recursive: true, mode: 0o700 });
       const data = new DataFolder(root);
-      for (const folder of [data.authority, data.homes, data.profiles, data.staging]) {
+      for (const folder of [data.authority, data.homes, data.jobLogs, data.profiles, data.staging]) {
         mkdirSync(folder, { recursive: true, mode: 0o700 });
       }
       return data;

@@ -26,4 +26,19 @@ export const limits = {
   stallMs: 120_000,
   /** A job may compute for minutes between two reads. */
   keepAliveMs: 600_000,
+  submissionBytes: 64 * MiB,
+  /** A commit, and the last of the logs. */
+  reportBytes: 72 * MiB,
+  /** Any other JSON. */
+  apiBodyBytes: MiB,
+  inputsPerJob: 200_000,
+  jobsPerPage: 10_000,
+  personalResources: 100,
+  /** Below the minute after which proxies tend to cut a silent connection. */
+  pollMs: 25_000,
+  waitSeconds: 100,
+  peekBytes: MiB,
+  peekMs: 15_000,
+  verifyBytes: 16 * MiB,
+  verifyMs: 2000,
 } as const;

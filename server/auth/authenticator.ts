@@ -28,6 +28,7 @@ export class Authenticator {
   readonly #proofs = new Map<Socket, Proof>();
   #indexed?: Accounts;
   #callers = new Map<string, Caller>();
+  #callersByName = new Map<string, Caller>();
 
   constructor(data: DataFolder, accounts: LiveAccounts, foreignAuthorities: X509Certificate[]) {
     this.#data = data;
@@ -59,18 +60,30 @@ export class Authenticator {
     }
   }
 
+  /** For work that the server does in a user's name. */
+  callerNamed(name: string): Caller | undefined {
+    this.#index();
+    return this.#callersByName.get(name);
+  }
+
   #callerWith(proof: Proof): Caller | undefined {
+    this.#index();
+    return Date.now() < proof.expiresAt ? this.#callers.get(proof.key) : undefined;
+  }
+
+  #index(): void {
     const accounts = this.#accounts.current();
     if (accounts !== this.#indexed) {
       this.#indexed = accounts;
       this.#callers = new Map();
+      this.#callersByName = new Map();
       for (const user of accounts.users) {
         const shares = accounts.shares.filter(({ users }) => users === 'all' || users.includes(user.name));
         const caller = { user, view: new View(this.#data.home(user.name), shares) };
+        this.#callersByName.set(user.name, caller);
         for (const credential of user.credentials) this.#callers.set(credentialKey(credential), caller);
       }
     }
-    return Date.now() < proof.expiresAt ? this.#callers.get(proof.key) : undefined;
   }
 
   #certificateProof(socket: TLSSocket): Proof {
@@ -95,8 +108,12 @@ export class Authenticator {
   }
 }
 
+export function bearerToken({ headers }: IncomingMessage): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+}
+
 function tokenProof(request: IncomingMessage): Proof {
-  const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
+  const token = bearerToken(request);
   if (!token) throw new Refusal('unauthenticated', 'no bearer token was sent; install a profile with "mig login FILE"');
   return { key: credentialKey(tokenCredential(token)), description: 'the token', expiresAt: Number.POSITIVE_INFINITY };
 }

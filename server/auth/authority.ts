@@ -1,6 +1,6 @@
 import 'reflect-metadata';
 import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
 import * as x509 from '@peculiar/x509';
@@ -42,8 +42,10 @@ export class Authority {
   readonly pem: string;
   readonly #certificate: x509.X509Certificate;
   readonly #key: webcrypto.CryptoKey;
+  readonly #serverRootPath: string;
 
-  private constructor(pem: string, key: webcrypto.CryptoKey) {
+  private constructor(pem: string, key: webcrypto.CryptoKey, folder: string) {
+    this.#serverRootPath = join(folder, 'server-root.pem');
     this.pem = pem;
     this.#certificate = new x509.X509Certificate(pem);
     this.#key = key;
@@ -56,7 +58,7 @@ export class Authority {
         format: 'der',
       });
       const key = await webcrypto.subtle.importKey('pkcs8', der, ALGORITHM, false, ['sign']);
-      return new Authority(readFileSync(join(data.authority, 'cert.pem'), 'utf8'), key);
+      return new Authority(readFileSync(join(data.authority, 'cert.pem'), 'utf8'), key, data.authority);
     } catch (cause) {
       throw new MigError(
         'bad-file',
@@ -87,6 +89,17 @@ export class Authority {
       await writePrivateFile(certificatePath, cert);
     }
     return Authority.load(data);
+  }
+
+  /** What clients verify the server by: this CA, and the root of the operator's own certificate if there is one. */
+  trustPem(): string {
+    return this.pem + (existsSync(this.#serverRootPath) ? readFileSync(this.#serverRootPath, 'utf8') : '');
+  }
+
+  /** Kept on disk for the commands that make profiles. */
+  async setServerRoot(pem: string | undefined): Promise<void> {
+    if (pem) await writePrivateFile(this.#serverRootPath, pem);
+    else rmSync(this.#serverRootPath, { force: true });
   }
 
   hasIssued(certificate: X509Certificate): boolean {

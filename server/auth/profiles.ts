@@ -66,10 +66,11 @@ export async function provideProfile(data: DataFolder, authority: Authority, use
   let profile = storedProfile(data, user.name);
   if (profile && isUsable(profile)) {
     profile.url = url;
+    if (!needsToken) profile.ca = authority.trustPem();
   } else {
     const secrets = needsToken
       ? { token: `mig_${randomBytes(32).toString('base64url')}` }
-      : { ca: authority.pem, ...(await authority.issueForUser(user.name)) };
+      : { ca: authority.trustPem(), ...(await authority.issueForUser(user.name)) };
     profile = { version: 1, url, user: user.name, ...secrets };
     user.credentials.push(credentialOf(profile));
   }

@@ -16,13 +16,13 @@ function sharableFolder(data: DataFolder, path: string): string {
   } catch (cause) {
     throw new MigError('bad-share', `cannot share ${path}: ${messageOf(cause)}`, { cause });
   }
-  const isPrivate = [data.authority, data.profiles, data.staging].some(
+  const isPrivate = [data.authority, data.jobs, data.profiles, data.staging].some(
     (secret) => isWithin(folder, secret) || isWithin(secret, folder),
   );
   if (isPrivate) {
     throw new MigError(
       'bad-share',
-      `sharing ${folder} would give away the server's keys or uploads; choose another folder`,
+      `sharing ${folder} would give away the server's keys, jobs or uploads; choose another folder`,
     );
   }
   return folder;

@@ -7,6 +7,8 @@ import { Refusal, refusalFor } from '../errors.ts';
 import { badEncoding } from '../files/paths.ts';
 import { limits } from '../limits.ts';
 
+const QUEUE_RETRY_SECONDS = 5;
+
 function refusalForRequest(error: unknown): Refusal {
   const code = codeOf(error);
   if (code === 'FST_ERR_BAD_URL') return badEncoding();
@@ -27,6 +29,7 @@ export function replyWithError(error: unknown, request: FastifyRequest, reply: F
   request.raw.resume();
   if (refusal.status === 401 && !(request.socket instanceof TLSSocket)) reply.header('www-authenticate', 'Bearer');
   if (refusal.status === 503) reply.header('retry-after', 1);
+  if (refusal.status === 429) reply.header('retry-after', QUEUE_RETRY_SECONDS);
   reply.code(refusal.status).headers({ 'cache-control': 'no-store', 'x-content-type-options': 'nosniff' });
   reply.send(refusal.toJSON());
 }

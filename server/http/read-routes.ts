@@ -7,6 +7,7 @@ import { LEVELS, Listing } from '../files/listing.ts';
 import { type HomePath, parseTarget, type Target } from '../files/paths.ts';
 import type { View } from '../files/view.ts';
 import type { Services } from '../services.ts';
+import { beyondAttempt, FOR_ATTEMPTS_TOO } from './admission.ts';
 import { Downloads, RANGED_PUT_HEADER } from './download.ts';
 import { write } from './streaming.ts';
 
@@ -49,10 +50,13 @@ export function addReadRoutes(app: FastifyInstance, { files, gates, metrics }: S
     app.route({
       method: ['GET', 'HEAD'],
       url,
+      ...FOR_ATTEMPTS_TOO,
       handler: async (request, reply) => {
         const { path, query } = targets.memo(request.url);
         const { view } = request.caller;
         const scope = query.get('list');
+        const { attempt } = request;
+        if (attempt && (scope !== undefined || !attempt.readable.has(path))) throw beyondAttempt();
         if (scope === undefined) await downloads.send(reply.raw, view.locate(path));
         else await sendListing(reply.raw, view, gates, path, scope);
         reply.hijack();

@@ -6,19 +6,20 @@ import type { Services } from '../services.ts';
 import { parseCommit } from '../store/commits.ts';
 import type { Home } from '../store/home.ts';
 import { UPLOAD_ID, UPLOAD_ID_RULE } from '../store/uploads.ts';
+import { FOR_ATTEMPTS_TOO } from './admission.ts';
 import { parseContentRange } from './ranges.ts';
 import { declaredLength, parseContentDigest, RequestBody } from './request-body.ts';
 
 function uploadId(request: FastifyRequest): string {
   const { id } = request.params as { id: string };
   if (!UPLOAD_ID.test(id)) throw new Refusal('bad-request', UPLOAD_ID_RULE);
-  return id;
+  return request.attempt?.uploadFor(id) ?? id;
 }
 
 export function addUploadRoutes(app: FastifyInstance, { homes, metrics }: Services): void {
   const homeOf = (request: FastifyRequest): Home => homes.of(request.caller.user.name);
 
-  app.put('/uploads/:id', async (request, reply) => {
+  app.put('/uploads/:id', FOR_ATTEMPTS_TOO, async (request, reply) => {
     const id = uploadId(request);
     const { offset, length } = parseContentRange(request.headers['content-range']);
     const sha256 = parseContentDigest(request.headers['content-digest']);
@@ -42,14 +43,14 @@ export function addUploadRoutes(app: FastifyInstance, { homes, metrics }: Servic
       .map(({ id, bytes, touchedAt }) => ({ id, bytes, touchedMs: Math.floor(touchedAt) })),
   }));
 
-  app.get('/uploads/:id', async (request) => {
+  app.get('/uploads/:id', FOR_ATTEMPTS_TOO, async (request) => {
     const id = uploadId(request);
     const upload = homeOf(request).uploads.findOpen(id);
     if (!upload) throw new Refusal('not-found', `upload ${id} is unknown, committed or expired; send its pieces anew`);
     return { pieces: await upload.intactPieces() };
   });
 
-  app.delete('/uploads/:id', async (request, reply) => {
+  app.delete('/uploads/:id', FOR_ATTEMPTS_TOO, async (request, reply) => {
     const { uploads } = homeOf(request);
     const upload = uploads.findOpen(uploadId(request));
     if (upload) await uploads.remove([upload]);

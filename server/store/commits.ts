@@ -17,7 +17,7 @@ const FURTHEST_MS = 8.64e15;
 const MOST_CONTAINERS = 2_000_000;
 
 /** Stops at the first bad item, where `z.array` would describe each of millions. */
-function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
   return z.custom<unknown[]>(Array.isArray, 'expected an array').transform((values, context) => {
     const items: T[] = [];
     for (const value of values) {
@@ -34,11 +34,11 @@ function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
 }
 
 /** A body of nothing but `{}` would take twenty times its size in memory. */
-function requireFewContainers(body: Buffer): void {
+function requireFewContainers(body: Buffer, subject: string): void {
   let count = 0;
   for (const opener of Buffer.from('{[')) {
     for (let at = body.indexOf(opener); at >= 0; at = body.indexOf(opener, at + 1)) {
-      if (++count > MOST_CONTAINERS) throw new Refusal('too-large', 'the commit has too many parts; split it');
+      if (++count > MOST_CONTAINERS) throw new Refusal('too-large', `${subject} has too many parts; split it`);
     }
   }
 }
@@ -81,14 +81,20 @@ function faultIn({ upload, pieces, size, keep, ifMatch }: FileChange): string | 
   return end > size ? `its pieces end at ${end}, past its size` : undefined;
 }
 
-export function parseCommit(body: Buffer, view: View): CheckedCommit {
-  requireFewContainers(body);
-  let value: unknown;
+export function parseJson(body: Buffer, subject: string): unknown {
+  requireFewContainers(body, subject);
   try {
-    value = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(body));
+    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(body));
   } catch {
-    throw new Refusal('bad-request', 'the commit is not JSON in UTF-8');
+    throw new Refusal('bad-request', `${subject} is not JSON in UTF-8`);
   }
+}
+
+export function parseCommit(body: Buffer, view: View): CheckedCommit {
+  return checkCommit(parseJson(body, 'the commit'), view);
+}
+
+export function checkCommit(value: unknown, view: View): CheckedCommit {
   const { files: listedFiles, folders: listedFolders } = (value ?? {}) as Record<string, unknown>;
   if ([listedFiles, listedFolders].some((list) => Array.isArray(list) && list.length > limits.filesPerCommit)) {
     throw new Refusal(

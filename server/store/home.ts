@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
+import { codeOf } from '../../protocol/errors.ts';
 import { Refusal, refusalFor } from '../errors.ts';
 import type { Conditions } from '../files/conditions.ts';
 import type { Gates } from '../files/gates.ts';
@@ -11,11 +12,13 @@ import { limits } from '../limits.ts';
 import { syncPaths } from '../system/durable.ts';
 import { paced } from '../system/pace.ts';
 import { type CheckedCommit, prepareChange } from './commits.ts';
+import { type Deposit, stageDeposits, totalSize } from './deposits.ts';
 import { type CommitRecord, Journal } from './journal.ts';
 import { type Deletion, deleteName, type Move, moveName } from './names.ts';
 import { type Change, Plan } from './plan.ts';
 import { type Receipt, Receipts } from './receipts.ts';
 import { chargeOf, type Disk, Usage } from './space.ts';
+import { applyReplace, type Replace } from './steps.ts';
 import type { Upload } from './upload.ts';
 import { Uploads } from './uploads.ts';
 
@@ -101,12 +104,14 @@ export class Home {
   }
 
   /** Publishes a commit once, however often and however soon it is repeated. */
-  async commit(commit: CheckedCommit, quotaBytes?: number): Promise<Receipt['files']> {
+  async commit(commit: CheckedCommit, quotaBytes?: number, note?: string): Promise<Receipt['files']> {
     const { key } = commit;
     const digest = createHash('sha256').update(JSON.stringify(commit)).digest('base64');
     let outcome = this.#commitsUnderWay.get(key);
     if (!outcome) {
-      outcome = this.#commitOnce(commit, digest, quotaBytes).finally(() => this.#commitsUnderWay.delete(key));
+      outcome = this.#commitOnce(commit, { key, digest, note }, quotaBytes).finally(() =>
+        this.#commitsUnderWay.delete(key),
+      );
       this.#commitsUnderWay.set(key, outcome);
     }
     const receipt = await outcome;
@@ -114,6 +119,37 @@ export class Home {
       throw new Refusal('key-reused', `the key ${JSON.stringify(key)} belongs to a different commit; choose a new one`);
     }
     return receipt.files;
+  }
+
+  /** A commit that was interrupted is finished first, so the answer is final. */
+  findReceipt(key: string): Promise<Receipt | undefined> {
+    return this.#inTurn(async () => this.#receipts.find(key));
+  }
+
+  /**
+   * Durably writes files that the server can write again after a crash. They appear whole and in order, but not as one,
+   * which spares the journal and lets the flushes run outside the home's turn.
+   */
+  async deposit(files: Deposit[], quotaBytes?: number): Promise<void> {
+    const changes = files.map(({ path }) => ({ path, conditions: {}, upload: this.uploads.createPrivate() }));
+    const staged = changes.map(({ upload }) => upload);
+    try {
+      await this.#disk.withRoom([[this.uploads.folder, totalSize(files)]], () => stageDeposits(files, staged));
+      const changed = await this.#inTurn(async () => {
+        const plan = new Plan(this.#root);
+        for (const change of changes) plan.addChange(change);
+        const folders = plan.finishFolders().map((folder) => `${this.#root}/${folder}`);
+        await this.#usage.requireRoom(plan.growth, quotaBytes);
+        for (const folder of folders) mkdirSync(folder);
+        for (const step of plan.steps) await applyReplace(step as Replace, this.#root, this.uploads.folder);
+        this.#usage.add(plan.growth);
+        return [...folders, ...plan.steps.map(({ file }) => `${this.#root}/${file}`)];
+      });
+      // A folder that the user has already moved or deleted needs no flush.
+      await syncPaths(changed.map(dirname)).catch((error) => codeOf(error) === 'ENOENT' || Promise.reject(error));
+    } finally {
+      await this.uploads.release(staged);
+    }
   }
 
   delete(deletion: Deletion): Promise<void> {
@@ -131,8 +167,12 @@ export class Home {
     await this.#receipts.removeExpired();
   }
 
-  async #commitOnce({ key, files, folders }: CheckedCommit, digest: string, quotaBytes?: number): Promise<Receipt> {
-    const earlier = await this.#inTurn(async () => this.#receipts.find(key));
+  async #commitOnce(
+    { files, folders }: CheckedCommit,
+    receipt: NonNullable<CommitRecord['receipt']>,
+    quotaBytes?: number,
+  ): Promise<Receipt> {
+    const earlier = await this.findReceipt(receipt.key);
     if (earlier) return earlier;
 
     const named = files.map(({ upload }) => (upload === undefined ? undefined : this.uploads.findOpen(upload)));
@@ -147,8 +187,8 @@ export class Home {
         const change = prepareChange(file, uploads[index]);
         changes.push(await change.catch((error) => Promise.reject(refusalFor(error, quoted(file.path)))));
       }
-      const published = await this.publish({ changes, folders, receipt: { key, digest }, quotaBytes });
-      return { digest, files: published.map(({ path, etag }) => ({ path, etag })) };
+      const published = await this.publish({ changes, folders, receipt, quotaBytes });
+      return { digest: receipt.digest, files: published.map(({ path, etag }) => ({ path, etag })) };
     } finally {
       await this.uploads.release(claimed);
     }

@@ -25,7 +25,7 @@ const recordSchema = z.object({
   /** Relative to the home, parents first. */
   folders: z.array(z.string()),
   steps: z.array(stepSchema),
-  receipt: z.object({ key: z.string(), digest: z.string() }).optional(),
+  receipt: z.object({ key: z.string(), digest: z.string(), note: z.string().optional() }).optional(),
 });
 
 export type CommitRecord = z.infer<typeof recordSchema>;
@@ -102,7 +102,7 @@ export class Journal {
         await this.#applyBehindGates(record);
         versions = await this.#flush(record);
         const files = steps.map(({ path }, index) => ({ path, etag: etagOf(versions[index] as BigIntStats) }));
-        if (receipt) await this.#receipts.save(receipt.key, { digest: receipt.digest, files });
+        if (receipt) await this.#receipts.save(receipt.key, { digest: receipt.digest, note: receipt.note, files });
       }
       // A receipt says that the steps are done. Without one they may be run again, and need their uploads to the end.
       if (receipt) await this.#uploads.remove(uploads);

@@ -12,6 +12,8 @@ const receiptSchema = z.object({
   version: z.literal(1),
   /** Of the commit, to tell a repeat from a different commit under the same key. */
   digest: z.string(),
+  /** What the server itself must remember if, and only if, the commit took place. */
+  note: z.string().optional(),
   files: z.array(z.object({ path: z.string(), etag: z.string() })),
 });
 

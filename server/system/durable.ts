@@ -1,18 +1,21 @@
-import { statSync } from 'node:fs';
+import { closeSync, fsync, openSync, statSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { promisify } from 'node:util';
 import { syncFileSystem } from './linux.ts';
 import { paced } from './pace.ts';
 
 /** Past this many, one flush of the file system is cheaper than one for each, though it flushes others' data too. */
 const MOST_SINGLE_FLUSHES = 64;
 
+const flush = promisify(fsync);
+
 async function syncOne(path: string): Promise<void> {
-  const handle = await open(path, 'r');
+  const fd = openSync(path, 'r');
   try {
-    await handle.sync();
+    await flush(fd);
   } finally {
-    await handle.close();
+    closeSync(fd);
   }
 }
 

@@ -1,0 +1,71 @@
+/** Applied in the order of their numbers. One that has been released is never edited. */
+import { randomBytes } from 'node:crypto';
+import type { ColumnDefinitionBuilder, Kysely, Migration } from 'kysely';
+import type { Tables } from './tables.ts';
+
+const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
+const primary = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey();
+const serial = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey().autoIncrement();
+
+async function createJobTables(db: Kysely<Tables>): Promise<void> {
+  const { schema } = db;
+  const statements = [
+    schema
+      .createTable('jobs')
+      .addColumn('id', 'integer', serial)
+      .addColumn('owner', 'text', required)
+      .addColumn('name', 'text')
+      .addColumn('project', 'text')
+      .addColumn('command', 'text', required)
+      .addColumn('requirements', 'text', required)
+      .addColumn('state', 'text', required)
+      .addColumn('attempts', 'integer', required)
+      .addColumn('resource', 'text')
+      .addColumn('submitted_at', 'bigint', required)
+      .addColumn('changed_at', 'bigint', required)
+      .addColumn('course', 'text', required),
+    schema.createIndex('jobs_by_owner').on('jobs').columns(['owner', 'id']),
+    schema.createIndex('jobs_by_state').on('jobs').columns(['state', 'changed_at']),
+    schema
+      .createTable('specs')
+      .addColumn('job', 'integer', (column) => column.primaryKey().references('jobs.id').onDelete('cascade'))
+      .addColumn('spec', 'text', required),
+    schema
+      .createTable('attempts')
+      .addColumn('id', 'text', primary)
+      .addColumn('job', 'integer', (column) => column.notNull().references('jobs.id').onDelete('cascade'))
+      .addColumn('resource', 'text', required)
+      .addColumn('pilot', 'text', required)
+      .addColumn('node', 'text', required)
+      .addColumn('assignment', 'text')
+      .addColumn('ending', 'text'),
+    schema.createIndex('attempts_by_job').on('attempts').column('job'),
+    schema
+      .createTable('submissions')
+      .addColumn('owner', 'text', required)
+      .addColumn('key', 'text', required)
+      .addColumn('digest', 'text', required)
+      .addColumn('reply', 'text', required)
+      .addColumn('at', 'bigint', required)
+      .addPrimaryKeyConstraint('submissions_key', ['owner', 'key']),
+    schema.createIndex('submissions_by_time').on('submissions').column('at'),
+    schema
+      .createTable('notices')
+      .addColumn('id', 'integer', serial)
+      .addColumn('target', 'text', required)
+      .addColumn('summary', 'text', required)
+      .addColumn('tries', 'integer', required)
+      .addColumn('due_at', 'bigint', required),
+    schema.createIndex('notices_by_time').on('notices').column('due_at'),
+    ...['resources', 'environments', 'groups'].map((table) =>
+      schema.createTable(table).addColumn('name', 'text', primary).addColumn('definition', 'text', required),
+    ),
+    schema.createTable('secrets').addColumn('name', 'text', primary).addColumn('value', 'text', required),
+    db.insertInto('secrets').values({ name: 'attempts', value: randomBytes(32).toString('hex') }),
+  ];
+  for (const statement of statements) await statement.execute();
+}
+
+export const migrations: Record<string, Migration> = {
+  '001-jobs': { up: createJobTables },
+};

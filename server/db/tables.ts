@@ -1,0 +1,44 @@
+/** The tables as the last migration leaves them. Times are milliseconds since 1970; `Json` columns hold text. */
+import type { Generated } from 'kysely';
+import type { JobState } from '../../protocol/jobs/api.ts';
+
+type Json = string;
+
+export interface JobsTable {
+  id: Generated<number>;
+  owner: string;
+  name: string | null;
+  project: string | null;
+  command: string;
+  /** Equal text for jobs that any pilot would treat alike. */
+  requirements: Json;
+  state: JobState;
+  attempts: number;
+  resource: string | null;
+  submitted_at: number;
+  /** When it came into its present state. */
+  changed_at: number;
+  course: Json;
+}
+
+export interface Tables {
+  jobs: JobsTable;
+  /** Apart from the jobs, since a spec can be large and never changes. */
+  specs: { job: number; spec: Json };
+  /** `assignment` is kept until there is an `ending`. */
+  attempts: {
+    id: string;
+    job: number;
+    resource: string;
+    pilot: string;
+    node: string;
+    assignment: Json | null;
+    ending: string | null;
+  };
+  submissions: { owner: string; key: string; digest: string; reply: Json; at: number };
+  notices: { id: Generated<number>; target: Json; summary: Json; tries: number; due_at: number };
+  resources: { name: string; definition: Json };
+  environments: { name: string; definition: Json };
+  groups: { name: string; definition: Json };
+  secrets: { name: string; value: string };
+}

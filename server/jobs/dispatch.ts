@@ -1,0 +1,116 @@
+/** From a match to an attempt that a pilot can be told of. */
+import type { Assignment } from '../../protocol/jobs/pilot.ts';
+import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { Refusal } from '../errors.ts';
+import { type Host, ownEnvironment } from '../scheduling/matching.ts';
+import type { Claim } from '../scheduling/pilot.ts';
+import type { Waiting } from '../scheduling/queue.ts';
+import { Attempt } from './attempts.ts';
+import { endWaitingJob } from './endings.ts';
+import type { Grid } from './grid.ts';
+import { InputLister } from './inputs.ts';
+import { after, type Job } from './job.ts';
+import { badJob, fillPlaceholders } from './names.ts';
+import { tidyOutputs } from './outputs.ts';
+import { findJob, readSpec, updateJob } from './records.ts';
+
+/** How long an assignment that is ready waits for others to share its reply. */
+const GATHER_MS = 10;
+const PAUSE_AFTER_TROUBLE_MS = 5000;
+
+/** The job's own inputs, and those of its runtime environments. */
+export function inputsOf({ catalog }: Grid, spec: JobSpec): JobSpec['inputs'] {
+  return [...spec.inputs, ...spec.runtimeEnvironments.flatMap((name) => catalog.environments.find(name)?.inputs ?? [])];
+}
+
+async function assign(grid: Grid, job: Job, spec: JobSpec, { pilot, offer }: Host, claim: Claim): Promise<Assignment> {
+  const view = grid.callerOf(job.owner)?.view;
+  if (!view) throw badJob('its user has been removed');
+  const variables = spec.runtimeEnvironments.flatMap((name) => [
+    ...(grid.catalog.environments.find(name)?.variables ?? []),
+    ...(ownEnvironment(offer, name) ?? []),
+  ]);
+  const attempt = grid.attempts.newId();
+  return {
+    attempt,
+    token: grid.attempts.tokenFor(attempt),
+    job: String(job.id),
+    number: job.attempts + 1,
+    name: spec.name,
+    tenant: grid.attempts.tenantFor(job.owner, pilot),
+    commands: spec.commands,
+    environment: [...spec.environment, ...variables],
+    inputs: await new InputLister(view, grid.gates).expand(inputsOf(grid, spec)),
+    outputs: tidyOutputs(spec.outputs, view),
+    copyInputs: spec.copyInputs,
+    needs: claim.needs,
+  };
+}
+
+/** Not flushed: if a power failure undoes this, the attempt is unknown and therefore revoked. */
+async function begin(
+  grid: Grid,
+  queued: Job,
+  spec: JobSpec,
+  assignment: Assignment,
+  { pilot }: Host,
+  claim: Claim,
+): Promise<void> {
+  const { resource, node } = pilot;
+  const { attempt: id, number } = assignment;
+  const fresh = { startedAt: Date.now(), exitCodes: undefined, statistics: undefined };
+  const job = {
+    ...after(queued, { state: 'EXECUTING', attempt: number, resource }, fresh),
+    attempts: number,
+    resource,
+  };
+  grid.logs.remove(job.id, number);
+  await grid.database.transaction(async (sql) => {
+    await updateJob(sql, queued, job);
+    const stored = JSON.stringify({ ...assignment, token: undefined });
+    await sql
+      .insertInto('attempts')
+      .values({ id, job: job.id, resource, pilot: pilot.id, node, assignment: stored })
+      .execute();
+  });
+  grid.queue.remove(job.id);
+  grid.attempts.add(new Attempt(job, spec, assignment, pilot, claim));
+  grid.changes.announce(job.id);
+}
+
+/** False if no attempt came of it. */
+async function prepare(grid: Grid, waiting: Waiting, host: Host, claim: Claim): Promise<boolean> {
+  const job = await findJob(grid.database.sql, waiting.id);
+  if (job?.state !== 'QUEUED') return false;
+  const spec = fillPlaceholders(await readSpec(grid.database.sql, job.id), job.id);
+  let assignment: Assignment;
+  try {
+    assignment = await assign(grid, job, spec, host, claim);
+  } catch (error) {
+    if (!(error instanceof Refusal) || error.status >= 500) throw error;
+    await endWaitingJob(grid, job, 'FAILED', error.message);
+    return false;
+  }
+  if (host.pilot.isLeaving) {
+    grid.queue.add(waiting, true);
+    return false;
+  }
+  await begin(grid, job, spec, assignment, host, claim);
+  return true;
+}
+
+/** Runs in the background, so that a job with a huge folder to list holds up no other. */
+export function dispatch(grid: Grid, waiting: Waiting, host: Host, claim: Claim): void {
+  const { pilot } = host;
+  void grid.turns.take(waiting.id, async () => {
+    const hasBegun = await prepare(grid, waiting, host, claim).catch((err) => {
+      grid.log.error({ err, job: waiting.id }, 'cannot dispatch a job');
+      grid.queue.addLater(waiting, PAUSE_AFTER_TROUBLE_MS);
+    });
+    if (!hasBegun) {
+      grid.scheduler.release(pilot, claim);
+      grid.scheduler.match();
+    }
+    pilot.tell(pilot.isPreparing ? GATHER_MS : 0);
+  });
+}

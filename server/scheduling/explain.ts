@@ -1,0 +1,62 @@
+/** Why a job is waiting. */
+import type { Explanation } from '../../protocol/jobs/api.ts';
+import type { Grid } from '../jobs/grid.ts';
+import type { Job } from '../jobs/job.ts';
+import { allHosts, closure, congestion, hostOf, resourceRefusals, unmetNeeds } from './matching.ts';
+import { Line } from './queue.ts';
+
+function lineFor(owner: string, requirements: string): Line {
+  return new Line('', { owner, requirements, suspects: [], since: 0 });
+}
+
+/** Nothing if some connected pilot could run the job once it has room. */
+export function whyNoPilotCould(grid: Grid, owner: string, requirements: string): string | undefined {
+  const line = lineFor(owner, requirements);
+  let nearest: { name: string; unmet: string[] } | undefined;
+  for (const pilot of grid.pilots.values()) {
+    const host = hostOf(grid, pilot);
+    if (!host || (host.resource.owner ?? owner) !== owner) continue;
+    const unmet = [...unmetNeeds(grid, line, host)];
+    if (unmet.length === 0) return undefined;
+    if (!nearest || unmet.length < nearest.unmet.length) nearest = { name: host.resource.name, unmet };
+  }
+  if (!nearest) return 'no pilot is connected, so the job waits until one is';
+  return `no connected pilot can run this job. The nearest is ${nearest.name}: ${nearest.unmet.join('; ')}`;
+}
+
+/** For each resource, the obstacles on the pilot that is nearest to running the job. */
+function obstacles(grid: Grid, { owner, requirements }: Job): Explanation['resources'] {
+  const line = lineFor(owner, requirements);
+  const hosts = allHosts(grid);
+  return grid.catalog.resources
+    .all()
+    .filter((resource) => (resource.owner ?? owner) === owner)
+    .map((resource) => {
+      const [nearest] = hosts
+        .filter((host) => host.resource === resource)
+        .map((host) => ({ host, lasting: [...unmetNeeds(grid, line, host)] }))
+        .sort((a, b) => a.lasting.length - b.lasting.length || b.host.free.cpus - a.host.free.cpus);
+      if (!nearest) {
+        return {
+          name: resource.name,
+          unmet: [...resourceRefusals(grid, line, resource), 'no pilot of it is connected'],
+        };
+      }
+      const { host, lasting } = nearest;
+      const passing = closure(grid, host) ?? (lasting.length === 0 ? congestion(line, host) : undefined);
+      return { name: resource.name, unmet: passing ? [...lasting, passing] : lasting };
+    });
+}
+
+export function explain(grid: Grid, job: Job): Explanation {
+  const { state, course } = job;
+  const only = (summary: string): Explanation => ({ state, summary, resources: [] });
+  if (state === 'EXECUTING') return only(`the job is running on ${job.resource}`);
+  if (state === 'FROZEN') return only('the job is frozen, and waits until it is thawed');
+  if (state !== 'QUEUED') return only(`the job has ended as ${state}${course.reason ? `: ${course.reason}` : ''}`);
+  const restsUntil = grid.queue.restsUntil(job.id);
+  const summary = restsUntil
+    ? `the job will be tried again from ${new Date(restsUntil).toISOString()}, after this: ${course.reason}`
+    : (whyNoPilotCould(grid, job.owner, job.requirements) ?? 'the job waits for its turn on a pilot that can run it');
+  return { state, summary, resources: obstacles(grid, job) };
+}

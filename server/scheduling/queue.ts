@@ -1,0 +1,116 @@
+/** The waiting jobs, in memory. One user's jobs with equal requirements form a line, which is matched as one. */
+import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { nameMatcher } from '../jobs/wildcard.ts';
+
+/** All of a job that decides where it can run. */
+export type Requirements = Pick<
+  JobSpec,
+  'needs' | 'fill' | 'architecture' | 'platform' | 'resources' | 'groups' | 'sandbox' | 'runtimeEnvironments'
+>;
+
+export interface Waiting {
+  id: number;
+  owner: string;
+  /** Requirements as JSON. */
+  requirements: string;
+  /** Nodes where it has gone wrong. */
+  suspects: string[];
+  since: number;
+}
+
+export class Line {
+  readonly key: string;
+  readonly owner: string;
+  readonly requirements: Requirements;
+  readonly suspects: string[];
+  readonly resourceMatchers: ((name: string) => boolean)[];
+  /** Since when it has waited without a start. */
+  since: number;
+  /** The pilots that take nothing else until this line has had a start. */
+  readonly reserved = new Set<object>();
+  /** Jobs that come back go before those that have not had a try. */
+  readonly #returned = new Map<number, Waiting>();
+  readonly #fresh = new Map<number, Waiting>();
+
+  constructor(key: string, { owner, requirements, suspects, since }: Omit<Waiting, 'id'>) {
+    this.key = key;
+    this.owner = owner;
+    this.requirements = JSON.parse(requirements);
+    this.suspects = suspects;
+    this.resourceMatchers = this.requirements.resources.map((pattern) => nameMatcher(pattern.toUpperCase()));
+    this.since = since;
+  }
+
+  get size(): number {
+    return this.#returned.size + this.#fresh.size;
+  }
+
+  get first(): Waiting | undefined {
+    return (this.#returned.size > 0 ? this.#returned : this.#fresh).values().next().value;
+  }
+
+  add(job: Waiting, isReturning: boolean): void {
+    (isReturning ? this.#returned : this.#fresh).set(job.id, job);
+  }
+
+  remove(id: number): void {
+    if (!this.#returned.delete(id)) this.#fresh.delete(id);
+  }
+}
+
+export class Queue {
+  readonly #lines = new Map<string, Line>();
+  readonly #lineOfJob = new Map<number, Line>();
+  readonly #resting = new Map<number, { job: Waiting; until: number }>();
+
+  get size(): number {
+    return this.#lineOfJob.size + this.#resting.size;
+  }
+
+  lines(): Iterable<Line> {
+    return this.#lines.values();
+  }
+
+  add(job: Waiting, isReturning = false): void {
+    this.remove(job.id);
+    const key = `${job.owner} ${job.requirements} ${job.suspects}`;
+    const line = this.#lines.get(key) ?? new Line(key, job);
+    this.#lines.set(key, line);
+    this.#lineOfJob.set(job.id, line);
+    // The line's copy of the text serves all its jobs.
+    line.add({ ...job, requirements: line.first?.requirements ?? job.requirements }, isReturning);
+  }
+
+  /** Brings a job back after a pause. */
+  addLater(job: Waiting, pauseMs: number): void {
+    if (pauseMs === 0) this.add(job, true);
+    else this.#resting.set(job.id, { job, until: Date.now() + pauseMs });
+  }
+
+  restsUntil(id: number): number | undefined {
+    return this.#resting.get(id)?.until;
+  }
+
+  endPauses(now: number): void {
+    for (const { job, until } of this.#resting.values()) if (until <= now) this.add(job, true);
+  }
+
+  remove(id: number): void {
+    this.#resting.delete(id);
+    const line = this.#lineOfJob.get(id);
+    if (!line) return;
+    this.#lineOfJob.delete(id);
+    line.remove(id);
+    if (line.size > 0) return;
+    line.reserved.clear();
+    this.#lines.delete(line.key);
+  }
+
+  take(line: Line, now: number): Waiting {
+    const job = line.first as Waiting;
+    this.remove(job.id);
+    line.since = now;
+    line.reserved.clear();
+    return job;
+  }
+}

@@ -1,0 +1,155 @@
+/** Which job goes to which pilot. docs/scheduling.md gives the rules. */
+import { dispatch } from '../jobs/dispatch.ts';
+import type { Grid } from '../jobs/grid.ts';
+import {
+  AMOUNTS,
+  allHosts,
+  closure,
+  congestion,
+  grantedNeeds,
+  groupRank,
+  type Host,
+  hostOf,
+  lackingAmount,
+  servesAnother,
+  unmetNeeds,
+} from './matching.ts';
+import type { Claim, Pilot } from './pilot.ts';
+import type { Line } from './queue.ts';
+
+const FIT_WEIGHTS = { cpus: 1, memoryBytes: 0.3, diskBytes: 0.1 };
+
+interface Share {
+  runningCpus: number;
+  /** The serial number of the user's last start. */
+  lastStart: number;
+  /** When a job of theirs last started that had waited past the patience. */
+  promotedAt: number;
+}
+
+/** Compared element by element; lower goes first. */
+type Rank = number[];
+
+function precedes(rank: Rank, other: Rank | undefined): boolean {
+  if (!other) return true;
+  const index = rank.findIndex((value, at) => value !== other[at]);
+  return index >= 0 && (rank[index] as number) < (other[index] as number);
+}
+
+export class Scheduler {
+  readonly #grid: Grid;
+  readonly #shares = new Map<string, Share>();
+  #starts = 0;
+
+  constructor(grid: Grid) {
+    this.#grid = grid;
+  }
+
+  /** Fills the pilots that are asking for work, the fullest first, which keeps large gaps for large jobs. */
+  match(pilots: Iterable<Pilot> = this.#grid.pilots.values()): void {
+    const grid = this.#grid;
+    if (grid.queue.size === 0) return;
+    const hosts = [...pilots].flatMap((pilot) => this.#openHost(pilot) ?? []);
+    for (const { pilot } of hosts.sort((a, b) => a.free.cpus - b.free.cpus)) {
+      for (let host = this.#openHost(pilot); host; host = this.#openHost(pilot)) {
+        const line = this.#choose(host);
+        if (!line) break;
+        this.#start(line, this.#preferredHost(line, host));
+      }
+    }
+  }
+
+  claim(pilot: Pilot, claim: Claim): void {
+    pilot.claims.add(claim);
+    this.#shareOf(claim.owner).runningCpus += claim.needs.cpus;
+  }
+
+  release(pilot: Pilot, claim: Claim): void {
+    if (pilot.claims.delete(claim)) this.#shareOf(claim.owner).runningCpus -= claim.needs.cpus;
+  }
+
+  #openHost(pilot: Pilot): Host | undefined {
+    const host = pilot.isAsking ? hostOf(this.#grid, pilot) : undefined;
+    return host && host.free.cpus > 0 && !closure(this.#grid, host) ? host : undefined;
+  }
+
+  #start(line: Line, host: Host): void {
+    const now = Date.now();
+    const share = this.#shareOf(line.owner);
+    share.lastStart = ++this.#starts;
+    if (now - line.since > this.#grid.settings.patienceMs) share.promotedAt = now;
+    const claim = { owner: line.owner, needs: grantedNeeds(line.requirements, host) };
+    this.claim(host.pilot, claim);
+    dispatch(this.#grid, this.#grid.queue.take(line, now), host, claim);
+  }
+
+  /** The first line that fits now, unless the pilot should be emptied for one that goes before it. */
+  #choose(host: Host): Line | undefined {
+    const { pilot } = host;
+    const promised = pilot.reservedFor;
+    if (promised?.reserved.has(pilot) && this.#suits(promised, host)) {
+      return congestion(promised, host) ? undefined : promised;
+    }
+    promised?.reserved.delete(pilot);
+
+    const now = Date.now();
+    let best: { line: Line; rank: Rank; fits: boolean } | undefined;
+    for (const line of this.#grid.queue.lines()) {
+      const fits = !servesAnother(line, host) && !lackingAmount(line.requirements, host);
+      if (!fits && !this.#mayReserve(line, host, now)) continue;
+      const rank = this.#rank(line, host, now);
+      if (precedes(rank, best?.rank) && this.#suits(line, host)) best = { line, rank, fits };
+    }
+    if (!best || best.fits) return best?.line;
+    pilot.reservedFor = best.line;
+    best.line.reserved.add(pilot);
+    return undefined;
+  }
+
+  /** One more pilot for each period of waiting, since the first may be running a job that lasts for days. */
+  #mayReserve(line: Line, host: Host, now: number): boolean {
+    const { turnMs, patienceMs } = this.#grid.settings;
+    return now - line.since > (line.reserved.size + 1) * (servesAnother(line, host) ? turnMs : patienceMs);
+  }
+
+  #rank({ owner, since, requirements }: Line, { offer }: Host, now: number): Rank {
+    const { turnMs, patienceMs } = this.#grid.settings;
+    const { runningCpus, lastStart, promotedAt } = this.#shareOf(owner);
+    const age = (now - since) / patienceMs;
+    let fit = 0;
+    for (const amount of AMOUNTS) {
+      fit += (FIT_WEIGHTS[amount] * (requirements.needs[amount] ?? 0)) / (offer.capacity[amount] || Infinity);
+    }
+    // One promotion a turn, or a user with many different jobs would always have one that is overdue.
+    const isPromoted = age > 1 && now - promotedAt > turnMs;
+    return [isPromoted ? 0 : 1, runningCpus, lastStart, -(fit + age)];
+  }
+
+  /** A job goes back to a node where it went wrong only if no other could run it. */
+  #suits(line: Line, host: Host): boolean {
+    const grid = this.#grid;
+    const canRun = (candidate: Host): boolean => unmetNeeds(grid, line, candidate).next().done === true;
+    const isSuspect = ({ pilot }: Host): boolean => line.suspects.includes(pilot.nodeKey);
+    if (!canRun(host)) return false;
+    return (
+      !isSuspect(host) || !allHosts(grid).some((other) => !isSuspect(other) && !closure(grid, other) && canRun(other))
+    );
+  }
+
+  /** A pilot with room in a group that the job prefers, or else the one that chose it. */
+  #preferredHost(line: Line, chooser: Host): Host {
+    const grid = this.#grid;
+    const rankOf = ({ resource }: Host): number => groupRank(grid, line, resource);
+    if (rankOf(chooser) === 0) return chooser;
+    return [...grid.pilots.values()]
+      .flatMap((pilot) => this.#openHost(pilot) ?? [])
+      .filter((host) => !congestion(line, host) && this.#suits(line, host))
+      .reduce((best, host) => (rankOf(host) < rankOf(best) ? host : best), chooser);
+  }
+
+  #shareOf(user: string): Share {
+    const share = this.#shares.get(user) ?? { runningCpus: 0, lastStart: 0, promotedAt: 0 };
+    this.#shares.set(user, share);
+    return share;
+  }
+}
