@@ -55,6 +55,12 @@ export function variableOption(text: string): JobSpec['environment'][number] {
   if (!name) throw new MigError('usage', `--env takes NAME=VALUE, with a NAME of letters, digits and _`);
   const value = given ?? process.env[name];
   if (value === undefined) throw new MigError('usage', `--env ${name}: it is not set here. Write ${name}=VALUE`);
+  if (given === undefined && /\$\{?[A-Za-z_]/.test(value)) {
+    throw new MigError(
+      'usage',
+      `--env ${name}: the job would expand the $ in its value. Pass it as an argument or in a file`,
+    );
+  }
   return { name, value };
 }
 

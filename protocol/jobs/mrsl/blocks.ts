@@ -43,7 +43,7 @@ export function splitBlocks<Keyword extends string>(
   const blocks: Block<Keyword>[] = [];
   let lines: Line[] | undefined;
   let afterGap = true;
-  for (const [index, typed] of text.split(/\r*\n|\r/).entries()) {
+  for (const [index, typed] of text.split(/\r{0,2}\n|\r/).entries()) {
     const number = index + 1;
     const trimmed = typed.trim();
     const header = headerIn(trimmed, afterGap, keywords);

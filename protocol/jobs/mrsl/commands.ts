@@ -26,7 +26,9 @@ export function readCommands(lines: Line[], findings: Finding[]): string[] {
   for (let at = 0; at < lines.length; ) {
     const { number, text } = lines[at++] as Line;
     const verbatim = scanner.inQuotes || scanner.continuesLine;
-    if (!verbatim && isBlankOrComment(text)) continue;
+    if (parts.length === 0 && isBlankOrComment(text)) continue;
+    if (scanner.continuesLine && text.trim() === '')
+      return fail(number - 1, 'no text follows the \\ at the end of this line. Remove it, or the blank line');
     const typed = verbatim ? text : text.trimStart();
     const trimmed = typed.trimEnd();
     let documents: ReturnType<ShellScanner['scan']>;
@@ -46,7 +48,7 @@ export function readCommands(lines: Line[], findings: Finding[]): string[] {
       at++;
     }
     if (scanner.unfinished) continue;
-    commands.push(parts.join('\n').trimEnd());
+    commands.push(parts.join('\n'));
     parts = [];
   }
   const open = scanner.unfinished;

@@ -111,7 +111,10 @@ class Reader {
     const count = (earlier?.count ?? 0) + 1;
     this.linesSeen.set(keyword, { count, last: line.number });
     if (typeof takes === 'string' && earlier) warn(`this replaces the value on line ${earlier.last}`);
-    if (typeof takes === 'object' && count === takes.most + 1) throw malformed(`it takes at most ${takes.most} lines`);
+    if (typeof takes === 'object' && count > takes.most) {
+      if (count === takes.most + 1) throw malformed(`it takes at most ${takes.most} lines`);
+      return;
+    }
 
     const typed = line.text.trim();
     if (Buffer.byteLength(typed) > MAX_VALUE_BYTES) throw malformed(`a line has at most ${MAX_VALUE_BYTES} bytes`);

@@ -25,7 +25,21 @@ const CLOSER_OF = new Map([
   ['[[', ']]'],
 ]);
 const CLOSERS = new Set(CLOSER_OF.values());
-const BEFORE_COMMAND = new Set(['if', 'then', 'elif', 'else', 'while', 'until', 'do', '{', '!', 'time', 'coproc']);
+/** `-p` is the option of `time`. */
+const BEFORE_COMMAND = new Set([
+  'if',
+  'then',
+  'elif',
+  'else',
+  'while',
+  'until',
+  'do',
+  '{',
+  '!',
+  'time',
+  '-p',
+  'coproc',
+]);
 
 const WHOLE_WORD = /[^\s;&|<>()'"`\\$]+(?=[\s;&|<>()]|$)/y;
 const HERE_DOCUMENT = /<<-?\s*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\]){1,200})/y;
@@ -47,7 +61,7 @@ export class ShellScanner {
   /** What keeps the command from ending here, and what it waits for. */
   get unfinished(): Pick<Open, 'opener' | 'closer' | 'line'> | undefined {
     const opener = this.escapedNewline ? '\\' : this.dangling;
-    return this.stack.at(-1) ?? (opener ? { opener, closer: 'line to go on with', line: this.line } : undefined);
+    return this.stack.at(-1) ?? (opener ? { opener, closer: 'command', line: this.line } : undefined);
   }
 
   /** White space at the end of this line, and at the start of the next, is data. */
@@ -65,7 +79,8 @@ export class ShellScanner {
 
   /** Gives the here-documents whose bodies follow this line. */
   scan(text: string, line: number): HereDocument[] {
-    [this.text, this.line, this.at, this.escapedNewline] = [text, line, 0, false];
+    [this.text, this.at, this.escapedNewline] = [text, 0, false];
+    if (text !== '') this.line = line;
     while (this.at < text.length) this.step();
     if (this.escapedNewline || this.inQuotes) return [];
     [this.atCommand, this.inWord] = [true, false];
