@@ -13,7 +13,7 @@ static const char *const own_names[OWN_VARIABLES] = {"LD_PRELOAD=", "LD_AUDIT=",
 /* By the off switch, or as the command of a `mig run` inside this one. */
 bool leaves_the_run(char *const environment[]) {
   const char *setting = variable_in(environment, "MIG_SHIM"), *pager = variable_in(environment, "MIG_PAGER");
-  return (setting && !strcmp(setting, "off")) || (pager && strcmp(pager, pager_address()));
+  return (setting && !strcmp(setting, "off")) || (pager && pager_address() && strcmp(pager, pager_address()));
 }
 
 static bool is_own(const char *entry) {
@@ -40,10 +40,11 @@ static char *write_list(char *entry, const char *name, const char *list, const c
 
 static size_t length_of(const char *text) { return text ? strlen(text) : 0; }
 
-long with_shim_environment(char *const environment[], long (*start)(char *const environment[], void *), void *context) {
+/* The shim is not `wanted` once every input is real. It is then taken out: musl's loader would fail on it. */
+long with_shim_environment(char *const environment[], bool wanted, long (*start)(char *const environment[], void *),
+                           void *context) {
   const char *address = pager_address(), *pager = variable_in(environment, "MIG_PAGER");
   if (!address || (pager && strcmp(pager, address))) return start(environment, context);
-  bool wanted = !leaves_the_run(environment);
 
   const char *shim = own_path();
   char auditor[strlen(shim) + sizeof "mig-audit.so"];
@@ -85,7 +86,8 @@ static long adopt_own_variables(char *const environment[], __attribute__((unused
 /* glibc starts the shell for these two internally, with the process's own environment. */
 static long prepare_shell(void) {
   long verdict = prepare_program(AT_FDCWD, "/bin/sh", environ);
-  return verdict < 0 ? to_libc(verdict) : with_shim_environment(environ, adopt_own_variables, NULL);
+  return verdict < 0 ? to_libc(verdict)
+                     : with_shim_environment(environ, verdict == BYPASS_NONE, adopt_own_variables, NULL);
 }
 
 EXPORT int system(const char *command) { return prepare_shell() ? -1 : NEXT(system)(command); }

@@ -37,7 +37,9 @@ long shim_execveat(int folder, const char *path, char *const arguments[], char *
   long verdict = prepare_program(folder, by_descriptor ? descriptor_path(link, folder) : path, environment);
   if (verdict < 0) return verdict;
   if (verdict != BYPASS_NONE) each_descriptor(lend_if_inherited, &failure);
-  return failure ?: with_shim_environment(environment, enter, &(struct call){folder, flags, path, arguments, NULL});
+  return failure
+             ?: with_shim_environment(environment, verdict == BYPASS_NONE, enter,
+                                      &(struct call){folder, flags, path, arguments, NULL});
 }
 
 /* Tries each folder of PATH, by execvp's rules, until an attempt gives something other than "not here". */

@@ -159,6 +159,7 @@ void patch_streams(void);
 /* program.c, environment.c, exec.c */
 long prepare_program(int folder, const char *path, char *const environment[]); /* BYPASS_* or -errno */
 bool leaves_the_run(char *const environment[]);
-long with_shim_environment(char *const environment[], long (*start)(char *const environment[], void *), void *context);
+long with_shim_environment(char *const environment[], bool wanted, long (*start)(char *const environment[], void *),
+                           void *context);
 long search_path(const char *file, long (*attempt)(const char *path, void *), void *context);
 long shim_execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags);

@@ -101,7 +101,9 @@ static int start(struct spawn *spawn, const char *file, bool search, char *const
   if (!result) result = search ? search_path(file, choose_if_executable, spawn) : choose(file, spawn);
   if (!result) result = prepare_program(spawn->folder, spawn->path, environment);
   bool direct = result == BYPASS_NONE || (result > 0 && leaves_the_run(environment));
-  if (result >= 0) result = with_shim_environment(environment, direct ? start_directly : start_through_launcher, spawn);
+  if (result >= 0)
+    result = with_shim_environment(environment, !leaves_the_run(environment),
+                                   direct ? start_directly : start_through_launcher, spawn);
 
   for (int i = 0; i < count; i++)
     if (actions[i].kind != given[i].kind) KERNEL(SYS_close, actions[i].dup2.fd);

@@ -73,9 +73,10 @@ export function seek(fd: number, offset: number, from: 'start' | 'here'): number
 }
 
 /** The lock lasts until the descriptor is closed or the process dies. */
-export function tryLock(fd: number): boolean {
+export function tryLock(fd: number): 'taken' | 'busy' | 'unsupported' {
   const exclusiveAtOnce = 6;
-  return Number(withNumbers(SYS.flock, fd, exclusiveAtOnce, 0, 0, 0, 0)) === 0;
+  if (Number(withNumbers(SYS.flock, fd, exclusiveAtOnce, 0, 0, 0, 0)) === 0) return 'taken';
+  return getSystemErrorName(-koffi.errno()) === 'EAGAIN' ? 'busy' : 'unsupported';
 }
 
 /** Whether this is the only open description of its file: the kernel grants a write lease only then. */

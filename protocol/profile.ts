@@ -18,7 +18,18 @@ export function profileFolder(): string {
   return process.env.MIG_PROFILE || join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'mig', 'profile');
 }
 
-export function loadProfile(folder = profileFolder()): Profile {
+/** The data folder of the server that `npm start` runs. */
+export function demoFolder(): string {
+  return join(process.env.XDG_DATA_HOME || join(homedir(), '.local', 'share'), 'mig', 'demo');
+}
+
+/** A user who has no profile of their own uses that server, if they have ever started it. */
+function folderInUse(): string {
+  const [own, demo] = [profileFolder(), join(demoFolder(), 'profiles', 'admin')];
+  return process.env.MIG_PROFILE || existsSync(own) || !existsSync(demo) ? own : demo;
+}
+
+export function loadProfile(folder = folderInUse()): Profile {
   if (!existsSync(join(folder, 'profile.json'))) {
     throw new MigError(
       'no-profile',

@@ -133,7 +133,7 @@ export class Site {
       const isOurs = stats?.isDirectory() && stats.uid === process.geteuid?.();
       const lock = isOurs ? attempt(() => openSync(join(scratch, name, 'lock'), 'r+')) : undefined;
       if (lock === undefined) continue;
-      if (tryLock(lock)) await this.remove(join(scratch, name));
+      if (tryLock(lock) === 'taken') await this.remove(join(scratch, name));
       closeSync(lock);
     }
     const folder = mkdtempSync(join(scratch, FOLDER_PREFIX));

@@ -26,7 +26,7 @@ let scratch: Buffer | undefined;
 function openLocked(path: string, target: string, mode: number): number {
   const fd = openSync(path, constants.O_RDWR | constants.O_CREAT | constants.O_NOFOLLOW, mode);
   // The last holder of the lock may have just renamed the file.
-  if (tryLock(fd) && lstatSync(path, { throwIfNoEntry: false })?.ino === fstatSync(fd).ino) return fd;
+  if (tryLock(fd) !== 'busy' && lstatSync(path, { throwIfNoEntry: false })?.ino === fstatSync(fd).ino) return fd;
   closeSync(fd);
   throw new MigError('busy', `another mig get is writing ${quoted(target)}; wait for it, or choose another target`);
 }

@@ -18,7 +18,7 @@ const CHANGE_STALL_MS = 120_000;
 
 /** After one of these, every other path would fail in the same way, until the user has seen to it. */
 const FATAL = new Set([
-  ...['unreachable', 'unauthenticated', 'no-profile', 'bad-profile', 'cancelled'],
+  ...['unreachable', 'unconfirmed', 'unauthenticated', 'no-profile', 'bad-profile', 'cancelled'],
   ...['quota-exceeded', 'disk-full', 'too-many-uploads', 'ENOSPC', 'EDQUOT'],
 ]);
 

@@ -82,7 +82,7 @@ export class StateFolder {
         if (journal === undefined) {
           const empty = attempt(() => readdirSync(path))?.every((file) => file === 'new');
           if (empty && Date.now() - stats.mtimeMs > STILLBORN_MS) rmSync(path, { recursive: true, force: true });
-        } else if (tryLock(journal)) yield new StateFolder(path, journal);
+        } else if (tryLock(journal) === 'taken') yield new StateFolder(path, journal);
         else closeSync(journal);
       }
     }

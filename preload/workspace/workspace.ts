@@ -9,6 +9,7 @@ import { Input } from '../pager/input.ts';
 import { Pager } from '../pager/pager.ts';
 import type { SharedBlocks } from '../pager/shared-blocks.ts';
 import type { Inode } from '../pager/shared-memory.ts';
+import type { Trace } from '../pager/trace.ts';
 import { shimVariables } from './environment.ts';
 import { keepLeftovers } from './leftovers.ts';
 import type { OutputSpec } from './output-files.ts';
@@ -36,6 +37,7 @@ export interface WorkspaceOptions {
   sharedBlocks?: SharedBlocks;
   diskBytes?: number;
   policy: PolicyFactory;
+  trace?: Trace;
   /** Fetch the inputs first, and run without the shim. */
   copy: boolean;
 }
@@ -180,6 +182,7 @@ export class Workspace {
       cacheBytes: inputs.length > 0 ? cacheBytes : BLOCK_BYTES,
       sharedBlocks,
       policy,
+      trace: this.options.trace,
       disk: this.disk,
       names: {
         replaceStandIn: (input, file) => this.standIns.replace(input.id, file, !input.overlay?.changed),

@@ -186,12 +186,16 @@ static void signals(void) {
 static void children(void) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+#if __GLIBC_PREREQ(2, 29)
   posix_spawn_file_actions_addchdir_np(&actions, "data");
+#else
+  CHECK(!symlink("data/text", "text"));
+#endif
   posix_spawn_file_actions_addopen(&actions, 0, "text", O_RDONLY, 0);
   SHOW(posix_spawnp(NULL, "cat", &actions, NULL, (char *[]){"cat", "-", "text", NULL}, (char *[]){NULL}) +
        (wait(NULL) < 0));
   SHOW(posix_spawnp(NULL, "no-such-program", NULL, NULL, (char *[]){"x", NULL}, NULL));
-  IN_CHILD(execle("/bin/cat", "cat", "data/text", NULL, (char *[]){"LD_PRELOAD=libm.so.6", NULL}));
+  IN_CHILD(execle("/bin/cat", "cat", "data/text", NULL, (char *[]){"LD_PRELOAD=libresolv.so.2", NULL}));
   IN_CHILD(fexecve(open("data/script", O_RDONLY), (char *[]){"script", NULL}, environ));
   clearenv();
   SHOW(system("/bin/cat data/text")), SHOW(fgetc(popen("/bin/cat data/text", "r")));
