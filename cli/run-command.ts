@@ -11,6 +11,7 @@ export interface RunOptions {
   policy: string;
   patience: string;
   stats?: string;
+  trace?: string;
 }
 
 function collect(value: string, earlier: string[] = []): string[] {
@@ -45,9 +46,10 @@ export function addRunCommand(program: Command): void {
     .option('--copy', 'fetch the inputs first, and run without the shim')
     .option('--cache <SIZE>', 'memory for blocks', '256M')
     .option('--disk <SIZE>', 'the most local disk that inputs may take (default: what is free)')
-    .option('--policy <POLICY>', 'adaptive, original, fixed (at n½) or fixed:SIZE', 'adaptive')
+    .option('--policy <POLICY>', 'adaptive, original, fixed (at n½), fixed:SIZE or a .js file', 'adaptive')
     .option('--patience <TIME>', 'how long to wait for a server that is away', '5m')
     .option('--stats <FILE>', 'write the bytes fetched, read and sent there, as JSON')
+    .option('--trace <FILE>', 'record the reads, stalls and fetches there, for `mig trace`')
     .passThroughOptions()
     .addHelpText('after', EXAMPLES)
     .action(async (command: string[], options: RunOptions) => (await import('./run/run.ts')).run(command, options));

@@ -2,9 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync, realpathSync, writeFileSync, writeSync } from 'node:fs';
 import { constants } from 'node:os';
-import { policyNamed } from '../../preload/controller/policies.ts';
+import { loadPolicy } from '../../preload/controller/policies.ts';
 import { dieBy } from '../../preload/libc.ts';
 import { parseCacheSize } from '../../preload/pager/block-cache.ts';
+import type { Trace } from '../../preload/pager/trace.ts';
 import { launcherPath } from '../../preload/workspace/environment.ts';
 import { StandIns } from '../../preload/workspace/stand-ins.ts';
 import { attempt } from '../../preload/workspace/state-folder.ts';
@@ -27,7 +28,7 @@ function notify(message: string): void {
   attempt(() => writeSync(2, `mig: ${message}\n`));
 }
 
-function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceOptions, 'folder'> {
+function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceOptions, 'folder' | 'policy'> {
   const inputs = (options.input ?? []).map(parseInput);
   const outputs = (options.output ?? []).map((text) => parseOutput(text, inputs));
   const addresses = inputs.flatMap(({ from }) => (typeof from === 'string' ? [] : [from]));
@@ -37,7 +38,6 @@ function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceO
     outputs,
     cacheBytes: parseCacheSize(options.cache),
     diskBytes: options.disk === undefined ? undefined : parseSize(options.disk),
-    policy: policyNamed(options.policy),
     copy: options.copy ?? false,
     connection: {
       // A URL may be on our own server.
@@ -51,16 +51,22 @@ function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceO
   };
 }
 
+async function startTrace(path: string): Promise<Trace> {
+  return new (await import('../../preload/pager/trace.ts')).Trace(path);
+}
+
 /** Says whether the command succeeded. It should stop the command at `doomed`. */
 type Job = (variables: NodeJS.ProcessEnv, doomed: AbortSignal) => Promise<boolean>;
 
 /** It throws only if the command could not be started. */
 async function runInWorkspace(
-  options: WorkspaceOptions,
+  options: Omit<WorkspaceOptions, 'policy'>,
+  policyName: string,
   job: Job,
 ): Promise<{ failed: boolean; statistics: Statistics }> {
   StandIns.clearAbandoned(options.folder);
-  const workspace = new Workspace(options);
+  const policy = await loadPolicy(policyName, (error) => workspace.fail(error.message));
+  const workspace: Workspace = new Workspace({ ...options, policy });
   try {
     const succeeded = await job(await workspace.lay(), workspace.doomed);
     await workspace.endJob();
@@ -86,6 +92,7 @@ export async function run([program = '', ...args]: string[], options: RunOptions
     const settings = settingsFrom(options, signals.interrupted);
     // Fails now, and not after hours of work.
     if (options.stats) closeSync(openSync(options.stats, 'a'));
+    const trace = options.trace ? await startTrace(options.trace) : undefined;
     scratch = options.scratch ? new Scratch() : undefined;
     const folder = scratch?.path ?? realpathSync('.');
 
@@ -102,7 +109,8 @@ export async function run([program = '', ...args]: string[], options: RunOptions
       ending = doomed.aborted ? OUR_FAILURE : (signal ?? status);
       return status === 0;
     };
-    const { failed, statistics } = await runInWorkspace({ ...settings, folder }, job);
+    const { failed, statistics } = await runInWorkspace({ ...settings, folder, trace }, options.policy, job);
+    trace?.close();
     if (options.stats) writeFileSync(options.stats, `${JSON.stringify(statistics, null, 2)}\n`);
     if (failed && typeof ending === 'number') ending = OUR_FAILURE;
     if (!failed && ending === 0) scratch?.forget(settings.outputs);

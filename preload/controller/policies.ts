@@ -11,5 +11,11 @@ export function policyNamed(name: string): PolicyFactory {
   if (name === 'fixed') return () => new FixedPolicy();
   const blockBytes = name.startsWith('fixed:') ? parseSize(name.slice('fixed:'.length)) : 0;
   if (blockBytes > 0) return () => new FixedPolicy(blockBytes);
-  throw new MigError('usage', `"${name}" is not a policy. Choose adaptive, original, fixed or fixed:SIZE`);
+  throw new MigError('usage', `"${name}" is not a policy. Choose adaptive, original, fixed, fixed:SIZE or a .js file`);
+}
+
+/** One of ours by name, or a module by its path. `onFault` hears if the module misbehaves later. */
+export async function loadPolicy(name: string, onFault: (error: MigError) => void): Promise<PolicyFactory> {
+  if (!/\/|\.[cm]?js$/.test(name)) return policyNamed(name);
+  return (await import('./custom.ts')).loadCustomPolicy(name, onFault);
 }

@@ -16,6 +16,7 @@ import { Reads } from './reads.ts';
 import { missingBytesOf, type Names, RealFiles } from './real-files.ts';
 import type { SharedBlocks } from './shared-blocks.ts';
 import { type Inode, SharedMemory } from './shared-memory.ts';
+import type { Trace } from './trace.ts';
 import { Transfers } from './transfers.ts';
 import { type ShimReply, type ShimRequest, Wire } from './wire.ts';
 
@@ -41,6 +42,7 @@ export interface PagerOptions {
   cacheBytes: number;
   sharedBlocks?: SharedBlocks;
   policy: PolicyFactory;
+  trace?: Trace;
   disk: Disk;
   names: Names;
   notify: (message: string) => void;
@@ -61,7 +63,7 @@ export class Pager {
   private bypassing?: Promise<void>;
 
   constructor(options: PagerOptions) {
-    const { inputs, disk, policy, names } = options;
+    const { inputs, disk, policy, names, trace } = options;
     const memory = new SharedMemory(
       options.standIns,
       Math.floor(options.cacheBytes / BLOCK_BYTES),
@@ -74,7 +76,9 @@ export class Pager {
     this.memory = memory;
     this.transfers = transfers;
     this.handles = new Handles(memory);
-    this.reads = new Reads({ inputs, memory, loader, filler, transfers, disk, policy });
+    this.reads = new Reads({ inputs, memory, loader, filler, transfers, disk, policy, trace });
+    transfers.trace = trace;
+    trace?.begin(inputs);
     this.edits = new Edits(memory, loader.cache, filler);
     this.realFiles = new RealFiles({ memory, filler, handles: this.handles, disk, names });
     for (const input of inputs) {

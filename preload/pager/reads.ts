@@ -7,6 +7,7 @@ import type { Filler } from './filler.ts';
 import type { Input } from './input.ts';
 import type { Loader } from './loader.ts';
 import type { SharedMemory } from './shared-memory.ts';
+import type { Trace } from './trace.ts';
 import type { Transfers } from './transfers.ts';
 
 /** A file shares the room for read-ahead until this many reads have passed since it last used any. */
@@ -20,6 +21,7 @@ export interface ReadParts {
   transfers: Transfers;
   disk: Disk;
   policy: PolicyFactory;
+  trace?: Trace;
 }
 
 /** Answers misses, tells each file's policy what the job reads, and carries out what the policy asks. */
@@ -45,6 +47,7 @@ export class Reads {
 
   /** No more is fetched ahead. */
   stop(): void {
+    if (this.parts.trace) this.catchUp(); // for the last hits
     this.stopped = true;
   }
 
@@ -81,7 +84,9 @@ export class Reads {
         cache.markRead(slot);
         return Buffer.from(cache.bytes(slot).subarray(position % BLOCK_BYTES, stop - block * BLOCK_BYTES));
       }
-      await loader.wait(slot);
+      const waiting = loader.wait(slot);
+      this.parts.trace?.stall(input, position, waiting);
+      await waiting;
     }
     throw cancelled();
   }
@@ -101,6 +106,7 @@ export class Reads {
       this.steering.set(input, steering);
     }
     this.readCount++;
+    this.parts.trace?.read(input, read);
     this.neededBlock = read.outcome === 'miss' ? neededBlock : -1;
     this.neededUntil = read.offset + read.length;
     steering.policy.onRead(read, steering.controls);

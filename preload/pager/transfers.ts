@@ -3,12 +3,14 @@ import { cancelled, codeOf } from '../../protocol/errors.ts';
 import type { HttpClient } from '../../protocol/http/client.ts';
 import type { RangeSink, RemoteFile } from '../../protocol/remote-file.ts';
 import { LinkMeter } from '../controller/link-meter.ts';
+import type { Trace } from './trace.ts';
 
 const now = (): number => performance.now() / 1000;
 
 /** All of a run's fetches pass through here, to be measured and counted. */
 export class Transfers {
   bytesFetched = 0;
+  trace?: Trace;
   private readonly meters = new Map<string, LinkMeter>();
   private readonly underWay = new Set<Promise<unknown>>();
   private readonly onFault: (error: unknown) => void;
@@ -42,6 +44,7 @@ export class Transfers {
     };
     const reading = file.read(offset, length, measured, { urgent, onSent: () => meter.sent(flight, now()) });
     this.underWay.add(reading);
+    this.trace?.fetch(file, offset, length, urgent, meter, reading);
     try {
       await reading;
       return now() - flight.sentAt;

@@ -1,0 +1,95 @@
+/** A researcher's policy, from a module whose default export is a PolicyFactory. It is checked at every call. */
+import { existsSync } from 'node:fs';
+import { pathToFileURL } from 'node:url';
+import { inspect } from 'node:util';
+import { MigError, messageOf } from '../../protocol/errors.ts';
+import type { Controls, Link, Policy, PolicyFactory, Read, Transfer } from './policy.ts';
+
+/** A copy, since the pager goes on using the real one. */
+const snapshot = ({ latency, bandwidth, inFlight }: Link): Link => ({ latency, bandwidth, inFlight });
+
+/** After its first fault, the module is not called again, and reads fetch only themselves. */
+class Supervisor {
+  private readonly path: string;
+  private readonly onFault: (error: MigError) => void;
+  private hasFailed = false;
+
+  constructor(path: string, onFault: (error: MigError) => void) {
+    this.path = path;
+    this.onFault = onFault;
+  }
+
+  call<T>(where: string, work: () => T): T | undefined {
+    if (this.hasFailed) return undefined;
+    let problem: string;
+    try {
+      const result = work();
+      if (!(result instanceof Promise)) return result;
+      result.catch(() => {});
+      problem = 'it must not be async';
+    } catch (error) {
+      problem = messageOf(error);
+    }
+    this.fail(`${where}: ${problem}`);
+    return undefined;
+  }
+
+  fail(problem: string): void {
+    if (this.hasFailed) return;
+    this.hasFailed = true;
+    this.onFault(new MigError('bad-policy', `the policy ${this.path} failed in ${problem}`));
+  }
+}
+
+class CheckedPolicy implements Policy {
+  private readonly supervisor: Supervisor;
+  private readonly policy?: Policy;
+
+  constructor(supervisor: Supervisor, factory: PolicyFactory, size: number) {
+    this.supervisor = supervisor;
+    this.policy = supervisor.call('its default export', () => {
+      const policy = factory(size);
+      if (policy instanceof Promise || typeof policy?.onRead === 'function') return policy;
+      throw new Error('it must return an object with an onRead method');
+    });
+  }
+
+  onRead(read: Read, pager: Controls): void {
+    let isHearing = true;
+    // What the pager does with a request depends on the read in hand.
+    const isInTime = (): boolean => {
+      if (!isHearing) this.supervisor.fail('a call to the pager: that works only during onRead');
+      return isHearing;
+    };
+    const controls: Controls = {
+      ...pager,
+      link: snapshot(pager.link),
+      fetch: (offset, length) => {
+        if (!isInTime()) return false;
+        if (!Number.isFinite(offset) || !Number.isFinite(length) || length < 0)
+          throw new Error(`fetch(${inspect(offset)}, ${inspect(length)}) is not a range of bytes`);
+        const accepted = pager.fetch(offset, length);
+        Object.assign(controls.link, snapshot(pager.link));
+        return accepted;
+      },
+      fetchAll: () => void (isInTime() && pager.fetchAll()),
+    };
+    this.supervisor.call('onRead', () => this.policy?.onRead({ ...read }, controls));
+    isHearing = false;
+  }
+
+  onTransfer(transfer: Transfer, link: Link): void {
+    this.supervisor.call('onTransfer', () => this.policy?.onTransfer?.({ ...transfer }, snapshot(link)));
+  }
+}
+
+export async function loadCustomPolicy(path: string, onFault: (error: MigError) => void): Promise<PolicyFactory> {
+  const refuse = (why: string): never => {
+    throw new MigError('bad-policy', `the policy ${path} cannot be loaded: ${why}`);
+  };
+  if (!existsSync(path)) refuse('there is no such file');
+  const { default: factory } = await import(pathToFileURL(path).href).catch((error) => refuse(messageOf(error)));
+  if (typeof factory !== 'function') refuse("its default export must be a function from a file's size to a policy");
+  const supervisor = new Supervisor(path, onFault);
+  return (size) => new CheckedPolicy(supervisor, factory, size);
+}
