@@ -70,7 +70,7 @@ function addFollowingCommands(program: Command): void {
     .option('--name <WILDCARD>', 'only jobs with such a name')
     .option('--project <NAME>', "only this project's")
     .option('--resource <NAME>', 'only jobs given to this resource')
-    .option('--user <NAME>', "another user's jobs, for operators")
+    .option('--user <NAME>', "another user's jobs, or '*' for everyone's; for operators")
     .option('-n, --limit <COUNT>', 'the latest so many (default: 50)')
     .addOption(new Option('-a, --all', 'no limit').conflicts('limit'))
     .option('-w, --watch', 'show changes until all of these jobs have ended')

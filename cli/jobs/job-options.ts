@@ -35,6 +35,12 @@ const URL_PART = /(?<=^|(?<!\\)=)https?:\/\/.*/is;
 export function inputOption(text: string): Input & { name: string } {
   const { name, from } = parseInput(text);
   if (typeof from !== 'string') return { from: URL_PART.exec(text)?.[0] ?? text, name };
+  if (name === '.' && from !== '' && !hasWildcard(from)) {
+    throw new MigError(
+      'usage',
+      `-i ${text}: a job's folder cannot itself be an input. Write -i '${from}/*' for what it holds`,
+    );
+  }
   return { from: from || '.', name: hasWildcard(from) && !SEPARATOR.test(text) ? '.' : name };
 }
 

@@ -1,4 +1,5 @@
 import { MigError } from '../../protocol/errors.ts';
+import { unlessMissing } from '../../protocol/home.ts';
 import { hasEnded, type Stream } from '../../protocol/jobs/client.ts';
 import { writeBytes } from './output.ts';
 import { outcomeOf } from './render.ts';
@@ -22,10 +23,9 @@ async function copyStream(
   const target = stream === 'stderr' && !options.stderr ? process.stderr : process.stdout;
   for (let offset = 0; ; ) {
     const { bytes, complete } = await session.api.log(id, stream, { offset, attempt }, options.follow ?? false);
-    if (bytes.length === 0 && (complete || !options.follow)) return;
-    if (bytes.length === 0) continue;
-    if (session.json) session.print([{ stream, attempt, offset, base64: bytes.toString('base64') }]);
-    else await writeBytes(target, bytes);
+    if (!session.json) await writeBytes(target, bytes);
+    else if (bytes.length > 0) session.print([{ stream, attempt, offset, base64: bytes.toString('base64') }]);
+    if (complete || (bytes.length === 0 && !options.follow)) return;
     offset += bytes.length;
   }
 }
@@ -52,7 +52,8 @@ export async function logs(session: JobSession, [typed = '']: string[], options:
     return job.attempts > 0 ? copy(job.attempts) : session.notify(`job ${job.id} is ${job.state} and has not run`);
 
   for (let attempt = Math.max(1, job.attempts); ; attempt++) {
-    await copy(attempt);
+    // The job may end without ever making this attempt.
+    await unlessMissing(copy(attempt));
     job = await session.api.job(job.id);
     if (hasEnded(job) && job.attempts <= attempt) break;
     session.notify(`attempt ${attempt} did not end the job${job.reason ? ` (${job.reason})` : ''}; following the next`);

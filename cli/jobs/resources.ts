@@ -29,7 +29,9 @@ function pilotState({ bannedUntil, problem, draining, confined }: ResourceInfo['
 }
 
 function resourceRows({ name, owner, groups, sandbox, paused, pilots }: ResourceInfo): string[][] {
-  const serves = (owner ? `only ${owner}` : groups.join(', ') || 'everyone') + (sandbox ? ' (sandbox)' : '');
+  const serves =
+    (owner ? `only ${owner}` : groups.map((group) => (group === 'Generic' ? 'everyone' : group)).join(', ')) +
+    (sandbox ? ' (sandbox)' : '');
   const pause = paused ? 'paused, ' : '';
   if (pilots.length === 0) return [[name, serves, '', '', '', `${pause}no pilot`]];
   return pilots.map((pilot) => [

@@ -3,7 +3,6 @@ import { existsSync } from 'node:fs';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import type { Submitted } from '../../protocol/jobs/api.ts';
 import { shellQuote } from '../../protocol/jobs/bootstrap.ts';
-import { isQueueFull } from '../../protocol/jobs/client.ts';
 import { emptyJob } from '../../protocol/jobs/mrsl/read.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { quoted } from '../files/text.ts';
@@ -71,10 +70,10 @@ async function queue({ api }: JobSession, jobs: JobSpec[], key: string): Promise
   try {
     return await api.submit({ key, jobs });
   } catch (error) {
-    if (isQueueFull(error)) {
+    if (codeOf(error) !== 'unreachable') throw error;
+    if (messageOf(error).includes('answered 429')) {
       throw new MigError('queue-full', `${messageOf(error)}. Nothing was submitted; wait for room with --patience 1h`);
     }
-    if (codeOf(error) !== 'unreachable') throw error;
     throw new MigError(
       'unconfirmed',
       `${messageOf(error)}. Check that the server is running, and repeat the command with --key ${shellQuote(key)}, which makes no duplicate`,

@@ -1,4 +1,5 @@
-import { codeOf, MigError, messageOf } from '../errors.ts';
+import { randomUUID } from 'node:crypto';
+import { MigError } from '../errors.ts';
 import { type Address, parseAddress } from '../http/address.ts';
 import type { HttpClient } from '../http/client.ts';
 import type { Head } from '../http/connection.ts';
@@ -25,6 +26,8 @@ const HOLD_SECONDS = 25;
 /** For replies that are held, wait for a pilot, or follow a large transaction. */
 const SLOW_REPLY_MS = 2 * HOLD_SECONDS * 1000;
 const PAGE_JOBS = 500;
+/** A long log is taken in parts, so that it need not fit in memory. */
+const LOG_PART_BYTES = 8 * 1024 * 1024;
 
 export type Stream = 'stdout' | 'stderr';
 export type JobFilter = Partial<Record<'state' | 'name' | 'project' | 'resource' | 'user', string>>;
@@ -32,9 +35,7 @@ export type ResourceChange = Partial<Pick<ResourceInfo, 'groups' | 'sandbox' | '
 
 export interface LogChunk {
   bytes: Buffer;
-  /** 0 until the job has started. */
-  attempt: number;
-  /** This attempt will write no more. */
+  /** The stream ends with these bytes. */
   complete: boolean;
 }
 
@@ -42,6 +43,8 @@ interface ApiCall {
   query?: Record<string, string | number | undefined>;
   body?: object;
   slow?: boolean;
+  /** The rest of a longer reply is dropped. */
+  enoughBytes?: number;
   /** A repeat would do the thing twice, so it is made only if the request never went out. */
   once?: boolean;
 }
@@ -65,7 +68,8 @@ export class JobClient {
   }
 
   async resubmit(id: string): Promise<Submitted['jobs']> {
-    return (await this.json<Submitted>('POST', ['jobs', id, 'resubmit'], { once: true })).jobs;
+    return (await this.json<Submitted>('POST', ['jobs', id, 'resubmit'], { body: { key: randomUUID() }, slow: true }))
+      .jobs;
   }
 
   job(id: string): Promise<JobDetail> {
@@ -111,12 +115,15 @@ export class JobClient {
     return this.json('GET', ['jobs', id, 'peek'], { query, slow: true });
   }
 
-  /** With `hold`, the reply waits a while for bytes to come. */
+  /** Of the latest attempt by default. With `hold`, the reply waits a while for bytes to come. */
   async log(id: string, stream: Stream, from: { offset: number; attempt?: number }, hold: boolean): Promise<LogChunk> {
     const query = { ...from, wait: hold ? HOLD_SECONDS : undefined };
-    const { headers, bytes } = await this.call('GET', ['jobs', id, 'logs', stream], { query, slow: true });
-    const complete = ['true', '1'].includes(headers[LOG_HEADERS.complete] ?? '');
-    return { bytes, attempt: Number(headers[LOG_HEADERS.attempt] ?? 0), complete };
+    const { headers, bytes } = await this.call('GET', ['jobs', id, 'logs', stream], {
+      query,
+      slow: true,
+      enoughBytes: LOG_PART_BYTES,
+    });
+    return { bytes, complete: headers[LOG_HEADERS.complete] === 'true' && bytes.length < LOG_PART_BYTES };
   }
 
   async resources(): Promise<ResourceInfo[]> {
@@ -159,7 +166,7 @@ export class JobClient {
     return JSON.parse((await this.call(method, path, call)).bytes.toString());
   }
 
-  private call(method: string, path: string[], { query = {}, body, slow, once }: ApiCall = {}) {
+  private call(method: string, path: string[], { query = {}, body, slow, once, enoughBytes = Infinity }: ApiCall = {}) {
     const misleading = path.find((part) => /^\.{0,2}$/.test(part));
     if (misleading !== undefined) throw new MigError('usage', `"${misleading}" is not an id or a name`);
     const stated = Object.entries(query).flatMap(([name, value]) =>
@@ -175,14 +182,18 @@ export class JobClient {
     return this.client.origin(this.server).persist(async () => {
       const parts: Buffer[] = [];
       let headers: Head['headers'] = {};
-      let sent = false;
+      let [sent, size] = [false, 0];
       try {
         await this.client.send({ ...request, onSent: () => (sent = true) }, (head) => {
           headers = head.headers;
-          return (bytes) => parts.push(Buffer.from(bytes));
+          return (bytes) => {
+            parts.push(Buffer.from(bytes));
+            size += bytes.length;
+            return size < enoughBytes;
+          };
         });
       } catch (error) {
-        if (!once || !sent || !(error instanceof Transient) || isQueueFull(error)) throw error;
+        if (!once || !sent || !(error instanceof Transient)) throw error;
         throw new MigError(
           'unconfirmed',
           `the server did not confirm this (${error.message}). See whether it was done before you repeat it`,
@@ -191,9 +202,4 @@ export class JobClient {
       return { headers, bytes: Buffer.concat(parts) };
     });
   }
-}
-
-/** Also once patience has run out. */
-export function isQueueFull(error: unknown): boolean {
-  return (error instanceof Transient || codeOf(error) === 'unreachable') && messageOf(error).includes('answered 429');
 }
