@@ -40,6 +40,11 @@ export interface Commit {
   folders: string[];
 }
 
+/** The most that POST /batch takes, and the header that marks its reply. */
+export const BATCH_FILES = 512;
+export const BATCH_BYTES = 4 * 1024 * 1024;
+export const BATCH_HEADER = 'mig-batch';
+
 /** The URL path of a file or folder in the home. */
 export function filesPath(path: string): string {
   return `/files/${path.split('/').filter(Boolean).map(encodeURIComponent).join('/')}`;

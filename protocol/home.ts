@@ -1,4 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
+import { Batcher } from './batch.ts';
 import { MigError } from './errors.ts';
 import { type Commit, type Entry, type FileEntry, filesPath, type Piece } from './files.ts';
 import { type Address, parseAddress } from './http/address.ts';
@@ -30,6 +31,7 @@ export function joinHome(folder: string, path: string): string {
 export class Home {
   private readonly client: HttpClient;
   private readonly server: Address;
+  private readonly batcher: Batcher;
   private readonly stallMs: number | undefined;
 
   /** `stallMs` is how long a change may go unanswered, for callers whose patience is too short to allow for a slow link. */
@@ -37,6 +39,7 @@ export class Home {
     this.client = client;
     this.stallMs = stallMs;
     this.server = parseAddress(url);
+    this.batcher = new Batcher(client, this.at('/batch'));
   }
 
   /** The first entry is `path` itself. */
@@ -64,7 +67,9 @@ export class Home {
   }
 
   file(path: string, { size, etag }: FileEntry): RemoteFile {
-    return new RemoteFile(this.client, this.at(filesPath(path)), { size, etag }, path);
+    const file = new RemoteFile(this.client, this.at(filesPath(path)), { size, etag }, path);
+    file.batcher = this.batcher;
+    return file;
   }
 
   async makeFolder(path: string): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Batcher } from './batch.ts';
 import { codeOf, MigError } from './errors.ts';
 import { type Address, printable } from './http/address.ts';
 import { type HttpClient, Refusal } from './http/client.ts';
@@ -20,6 +21,8 @@ export type RangeSink = (bytes: Buffer, offset: number) => void;
 export interface ReadOptions {
   /** A reader is waiting. */
   urgent?: boolean;
+  /** It may share a request with reads of other files. */
+  batch?: boolean;
   onSent?: () => void;
 }
 
@@ -66,6 +69,8 @@ export class RemoteFile {
   readonly label: string;
   readonly version: Version;
   readonly address: Address;
+  /** For a file in a home, whose label is its path there. */
+  batcher?: Batcher;
   private readonly client: HttpClient;
   /** Where redirects led last time. */
   private shortcut: Address;
@@ -89,6 +94,10 @@ export class RemoteFile {
   async read(offset: number, length: number, sink: RangeSink, options: ReadOptions = {}): Promise<void> {
     const end = offset + length;
     let position = offset;
+    if (options.batch && offset === 0 && this.batcher) {
+      position = await this.batcher.readStart(this.label, this.version.etag, length, sink, options.onSent);
+      if (position === end) return;
+    }
     await this.client.origin(this.address).persist(async (progressed) => {
       while (position < end) {
         const from = position;

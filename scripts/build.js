@@ -1,7 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
+import { buildSync } from 'esbuild';
 import { buildNative, isBuilt } from './build-native.js';
-import { buildPilot } from './build-pilot.js';
+import { BUNDLING, buildPilot } from './build-pilot.js';
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
@@ -13,5 +14,6 @@ if (missing.length > 0) {
 
 if (!isBuilt(inProject('native'), inProject('dist/native'))) buildNative(inProject('native'), inProject('dist/native'));
 buildPilot(inProject(''));
+buildSync({ ...BUNDLING, entryPoints: [inProject('cli/run-main.ts')], outfile: inProject('dist/run.js') });
 const compiler = spawnSync(inProject('node_modules/.bin/tsc'), ['-p', inProject('')], { stdio: 'inherit' });
 process.exitCode = compiler.status ?? 1;

@@ -17,6 +17,7 @@ import { resourceOperations } from './api/resources.ts';
 import { type Caller, refuseCrossSite } from './auth/authenticator.ts';
 import { Refusal } from './errors.ts';
 import { admit } from './http/admission.ts';
+import { addBatchRoute } from './http/batch.ts';
 import { replyToUnparsed, replyWithError } from './http/error-replies.ts';
 import { addReadRoutes } from './http/read-routes.ts';
 import { addUploadRoutes } from './http/upload-routes.ts';
@@ -73,7 +74,7 @@ function observe(
     const { method, url, refusal } = request;
     const status = response.writableEnded ? response.statusCode : 'aborted';
     metrics.countRequest(method, status, ms / 1000);
-    const isRoutine = !refusal && (method === 'GET' || method === 'HEAD' || /^\/(uploads|pilot)\//.test(url));
+    const isRoutine = !refusal && (method === 'GET' || method === 'HEAD' || /^\/(uploads\/|pilot\/|batch$)/.test(url));
     if (isRoutine && log.level !== 'debug') return;
     const isOurFault = refusal !== undefined && refusal.status >= 500 && refusal.cause !== undefined;
     const user = (request.caller as Caller | undefined)?.user.name;
@@ -146,6 +147,7 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
       addReadRoutes(forUsers, services);
       seeWorkThrough(forUsers);
       addWriteRoutes(forUsers, services);
+      addBatchRoute(forUsers, services);
       addUploadRoutes(forUsers, services);
       addOperations(forUsers, services, OPERATIONS);
     });

@@ -50,6 +50,7 @@ interface Stride {
 const extent = (run: Run): number => run.high - run.low;
 
 export class AdaptivePolicy implements Policy {
+  readonly acrossFiles = true;
   private readonly size: number;
   /** The latest is last. */
   private readonly runs: Run[] = [];

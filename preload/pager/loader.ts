@@ -39,7 +39,7 @@ export class Loader {
   }
 
   /** Starts loading what is absent of blocks [first, end), if there is room for all of it. */
-  load(input: Input, first: number, end: number, urgent: boolean): boolean {
+  load(input: Input, first: number, end: number, urgent: boolean, mark = !urgent): boolean {
     const { cache } = this;
     const { overlay } = input;
     const isAbsent = (block: number): boolean =>
@@ -55,7 +55,7 @@ export class Loader {
       for (const run of toFetch) this.fetch(input, ...run, urgent);
     }
     // Whoever gets this far wakes the pager, and its policy can ask for more.
-    const marked = urgent ? -1 : cache.find(input.id, first);
+    const marked = mark ? cache.find(input.id, first) : -1;
     if (marked >= 0) cache.mark(marked);
     return true;
   }

@@ -3,6 +3,7 @@ import { constants } from 'node:os';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import type { HttpClient } from '../../protocol/http/client.ts';
 import { formatSize } from '../../protocol/units.ts';
+import { Neighbours } from '../controller/neighbours.ts';
 import type { PolicyFactory } from '../controller/policy.ts';
 import { BLOCK_BYTES, BYPASS, INPUT, MAX_FILE_BYTES, MAX_PAYLOAD_BYTES, OP } from '../layout.ts';
 import { O_PATH, seek } from '../libc.ts';
@@ -76,7 +77,8 @@ export class Pager {
     this.memory = memory;
     this.transfers = transfers;
     this.handles = new Handles(memory);
-    this.reads = new Reads({ inputs, memory, loader, filler, transfers, disk, policy, trace });
+    const neighbours = new Neighbours(() => names.commonOrders());
+    this.reads = new Reads({ neighbours, inputs, memory, loader, filler, transfers, disk, policy, trace });
     transfers.trace = trace;
     trace?.begin(inputs);
     this.edits = new Edits(memory, loader.cache, filler);
@@ -190,6 +192,7 @@ export class Pager {
     if (input.real) return openSync(input.real.path, flags & (ACCESS_MODE | files.O_TRUNC));
     if (flags & files.O_TRUNC) this.edits.resize(input, 0, false);
     if ((flags & ACCESS_MODE) === files.O_WRONLY) this.memory.raiseFlag(input.id, INPUT.WRITE_ONLY);
+    else this.reads.opened(input);
     return this.handles.open(input, 'write-only');
   }
 

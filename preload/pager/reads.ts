@@ -1,6 +1,7 @@
 import { readSync } from 'node:fs';
 import { cancelled } from '../../protocol/errors.ts';
-import type { Controls, Policy, PolicyFactory, Read } from '../controller/policy.ts';
+import type { Neighbours } from '../controller/neighbours.ts';
+import { type Controls, type Policy, type PolicyFactory, pipeBytes, type Read } from '../controller/policy.ts';
 import { BLOCK_BYTES } from '../layout.ts';
 import { type Disk, withFile } from './disk.ts';
 import type { Filler } from './filler.ts';
@@ -12,6 +13,8 @@ import type { Transfers } from './transfers.ts';
 
 /** A file shares the room for read-ahead until this many reads have passed since it last used any. */
 const ACTIVE_FOR_READS = 1024;
+/** The most of a file to fetch before it is opened. Its own read-ahead takes over from there. */
+const LONGEST_START_BYTES = 1024 * 1024;
 
 export interface ReadParts {
   inputs: Input[];
@@ -21,6 +24,7 @@ export interface ReadParts {
   transfers: Transfers;
   disk: Disk;
   policy: PolicyFactory;
+  neighbours: Neighbours;
   trace?: Trace;
 }
 
@@ -31,6 +35,8 @@ export class Reads {
   /** When each file last read ahead, counted in reads. The latest is last. */
   private readonly readingAhead = new Map<Input, number>();
   private readonly fetchedWhole = new Set<Input>();
+  /** How much of the latest file the job has read, as a guess at how much of the next it will. */
+  private latest?: { input: Input; reach: number };
   private readCount = 0;
   private stopped = false;
   /** While a policy hears of a miss: the block that the reader waits for. */
@@ -57,6 +63,30 @@ export class Reads {
     this.parts.memory.drainReads((id, offset, length) => {
       const input = this.parts.inputs[id];
       if (input && offset + length <= input.size) this.report(input, { offset, length, outcome: 'hit' });
+    });
+  }
+
+  /** Hears that the job has opened an input to read it. */
+  opened({ id, source }: Input): void {
+    const { inputs, loader, neighbours, transfers } = this.parts;
+    this.catchUp();
+    const { input, reach = 0 } = this.latest ?? {};
+    const isWhole = input && reach + BLOCK_BYTES > input.size;
+    const blocksOf = (size: number): number =>
+      Math.ceil(Math.min(size, isWhole ? size : reach, LONGEST_START_BYTES) / BLOCK_BYTES);
+    const blocks = input && this.steering.get(input)?.policy.acrossFiles ? blocksOf(input.size) : 0;
+    const link = transfers.link(source.remote);
+    // A block takes room in the cache, but only its bytes take time on the link.
+    const room =
+      blocks &&
+      Math.min(
+        this.allowance() / 2 / (blocks * BLOCK_BYTES),
+        (4 * pipeBytes(link)) / Math.min(reach, LONGEST_START_BYTES),
+      );
+    neighbours.opened(id, room, (next) => {
+      const neighbour = inputs[next] as Input;
+      if (neighbour.real || this.steering.has(neighbour)) return true;
+      return link.inFlight < 2 * pipeBytes(link) && loader.load(neighbour, 0, blocksOf(neighbour.size), false, false);
     });
   }
 
@@ -106,6 +136,8 @@ export class Reads {
       this.steering.set(input, steering);
     }
     this.readCount++;
+    if (this.latest?.input !== input) this.latest = { input, reach: 0 };
+    this.latest.reach = Math.max(this.latest.reach, read.offset + read.length);
     this.parts.trace?.read(input, read);
     this.neededBlock = read.outcome === 'miss' ? neededBlock : -1;
     this.neededUntil = read.offset + read.length;

@@ -14,6 +14,8 @@ export interface Names {
   /** Puts `file` at each name that the input's stand-in has now, and gives those names. */
   replaceStandIn(input: Input, file: string): string[];
   noteMove(path: string): void;
+  /** The orders in which programs go through the inputs. */
+  commonOrders(): number[][];
   /** Whether changes to the input will be sent as ranges. */
   isChangedInPlace(input: Input): boolean;
 }

@@ -42,7 +42,11 @@ export class Transfers {
       this.bytesFetched += bytes.length;
       sink(bytes, at);
     };
-    const reading = file.read(offset, length, measured, { urgent, onSent: () => meter.sent(flight, now()) });
+    const reading = file.read(offset, length, measured, {
+      urgent,
+      batch: !urgent,
+      onSent: () => meter.sent(flight, now()),
+    });
     this.underWay.add(reading);
     this.trace?.fetch(file, offset, length, urgent, meter, reading);
     try {

@@ -12,6 +12,7 @@ import type { Inode } from '../pager/shared-memory.ts';
 import type { Trace } from '../pager/trace.ts';
 import { shimVariables } from './environment.ts';
 import { keepLeftovers } from './leftovers.ts';
+import { commonOrders } from './orders.ts';
 import type { OutputSpec } from './output-files.ts';
 import { type Committer, Outputs } from './outputs.ts';
 import { findSources, type InputSpec } from './sources.ts';
@@ -99,9 +100,10 @@ export class Workspace {
   async lay(): Promise<Record<string, string>> {
     const { folder, connection, cacheBytes, copy } = this.options;
     const { state, disk } = this;
+    let home: Home | undefined;
     const { files, folders, bytesFetched } = await findSources(this.options.inputs, {
       client: this.reading,
-      home: () => this.homeThrough(this.reading),
+      home: () => (home ??= this.homeThrough(this.reading)),
       stateFolder: state.path,
       seeds: cacheBytes / BLOCK_BYTES / 4,
       disk,
@@ -186,6 +188,11 @@ export class Workspace {
       disk: this.disk,
       names: {
         replaceStandIn: (input, file) => this.standIns.replace(input.id, file, !input.overlay?.changed),
+        commonOrders: () =>
+          commonOrders(
+            this.options.folder,
+            inputs.map(({ source }) => source.name),
+          ),
         noteMove: (path) => this.standIns.noteMove(path),
         isChangedInPlace: (input) => this.outputs?.isChangedInPlace(input) ?? false,
       },

@@ -65,8 +65,9 @@ export class OpenFiles {
   });
 
   /** The file as it is now. The caller releases it. */
-  open(place: Place): OpenFile {
+  open(place: Place, use: 'once' | 'again' = 'again'): OpenFile {
     try {
+      if (use === 'once') return new OpenFile(place);
       const kept = this.#cache.get(place.location);
       if (kept?.root === place.root && isSameVersion(kept.stats, statSync(place.location, { bigint: true }))) {
         return kept.hold();

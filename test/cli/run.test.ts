@@ -173,6 +173,33 @@ describe('what is fetched', () => {
     expect(stats.bytesFetched).toBeLessThanOrEqual(2.1 * bytes.length);
   });
 
+  test.each([
+    ['as a folder lists them', 'tar -cf - data | tar -xOf - | sort -n | md5sum'],
+    ['by name', 'cat data/*/* | sort -n | md5sum'],
+    ['by number', 'for n in $(seq 0 999); do echo data/$((n / 100))/$n; done | xargs cat | md5sum'],
+  ])('small files that are read %s come many to a request', async (_, command) => {
+    const lines = Array.from({ length: 1000 }, (_, index) => `${index}\n`);
+    const { desk } = await deskWith(
+      Object.fromEntries(lines.map((line, index) => [`data/${Math.floor(index / 100)}/${index}`, line])),
+    );
+    const { stdout, stats } = await desk.run(['-i', 'data'], command);
+    expect(stdout).toBe(`${md5(lines.join(''))}  -\n`);
+    expect(stats.requests).toBeLessThan(60);
+  });
+
+  test('a small file that changes before it is fetched ahead fails its own read', async () => {
+    const { desk, home } = await deskWith(Object.fromEntries([...'abcdefghij'].map((name) => [`data/${name}`, name])));
+    const job = desk.start(['-i', 'data'], 'echo ready; read -r go; cat data/*');
+    await job.printed('ready');
+    writeFileSync(join(home, 'data/g'), 'G');
+    job.child.stdin.end('\n');
+    expect(await job.ended).toMatchObject({
+      status: 125,
+      stdout: 'ready\nabcdefhij',
+      stderr: expect.stringContaining('data/g changed'),
+    });
+  });
+
   test('many files read side by side share a small cache', async () => {
     const files = Object.fromEntries(Array.from({ length: 100 }, (_, index) => [`data/${index}`, noise(MiB, index)]));
     const { desk } = await deskWith(files);

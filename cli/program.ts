@@ -1,0 +1,20 @@
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { messageOf } from '../protocol/errors.ts';
+
+/** Each command declares its options when it is added, and imports its work only when it runs. */
+export async function main(addCommands: (program: Command) => void): Promise<void> {
+  const { version } = createRequire(import.meta.url)('#package') as { version: string };
+  const program = new Command('mig')
+    .description('Run unmodified programs on remote files, fetching only what they read.')
+    .version(version)
+    .enablePositionalOptions()
+    .showHelpAfterError('(add --help for the options and examples)');
+  addCommands(program);
+  try {
+    await program.parseAsync();
+  } catch (error) {
+    console.error(`mig: ${messageOf(error)}`);
+    process.exitCode = 1;
+  }
+}
