@@ -1,8 +1,13 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { loadProfile } from '../../protocol/profile.ts';
+import type { FileEntry } from '../../protocol/files.ts';
+import { Home } from '../../protocol/home.ts';
+import { HttpClient } from '../../protocol/http/client.ts';
+import { inParallel } from '../../protocol/parallel.ts';
+import { loadProfile, type Profile } from '../../protocol/profile.ts';
 import { routeTo } from '../link/emulator.ts';
 import type { Link } from '../link/links.ts';
+import { DATA, KiB, MiB, noiseFile } from '../workloads/datasets.ts';
 import type { Dataset } from './fixtures.ts';
 import { MIG } from './installation.ts';
 import type { Lab } from './lab.ts';
@@ -10,6 +15,8 @@ import type { Lab } from './lab.ts';
 const SHARE = 'fixtures';
 /** Where the inputs go in the home on a real server. */
 const UPLOADS = 'mig-experiments';
+const WARM_UP_REQUESTS = 400;
+const PATIENCE_MS = 10_000;
 
 export type Scheme = 'https' | 'http';
 
@@ -36,8 +43,29 @@ export function ownServer(lab: Lab, scheme: Scheme = 'https'): Promise<OwnServer
     const server = lab.processes.start([...MIG, 'serve', ...options, ...(scheme === 'http' ? ['--plain-http'] : [])]);
     const port = Number(/:(\d+)$/.exec(await server.nextLine())?.[1]);
     await lab.processes.run([...MIG, 'share', 'add', SHARE, lab.fixtures.folder, '--all', '--data', data]);
-    return { data, port, home: join(data, 'home/admin'), profile: join(data, 'profiles/admin') };
+    const profile = join(data, 'profiles/admin');
+    await warmUp(lab, profile);
+    return { data, port, home: join(data, 'home/admin'), profile };
   });
+}
+
+export function clientFor(lab: Lab, profile: Profile): HttpClient {
+  const notify = (message: string): void => lab.progress(message);
+  return new HttpClient({ profile, patienceMs: PATIENCE_MS, notify, signal: lab.interrupted });
+}
+
+/** A real server has been up for long. Without this, whichever set-up came first would wait for its code to compile. */
+async function warmUp(lab: Lab, profileFolder: string): Promise<void> {
+  const path = `@${SHARE}/${(await noiseFile(lab, MiB)).name}/${DATA}`;
+  const profile = loadProfile(profileFolder);
+  const client = clientFor(lab, profile);
+  try {
+    const home = new Home(client, profile.url);
+    const file = home.file(path, (await home.find(path)) as FileEntry);
+    await inParallel(Array(WARM_UP_REQUESTS).keys(), 4, (count) => file.read(0, count % 8 ? 16 * KiB : MiB, () => {}));
+  } finally {
+    client.close();
+  }
 }
 
 export function accessOver(lab: Lab, link: Link, scheme: Scheme = 'https'): Promise<Access> {

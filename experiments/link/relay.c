@@ -21,6 +21,8 @@
 #include "wire.h"
 
 enum { UP, DOWN, MAX_CONNECTIONS = 500 };
+/* A processor is late out of a long sleep, so such a sleep ends this much early, and a short one follows. */
+#define STIR_SECONDS 0.0005
 
 /* An empty one is the end of the stream. */
 struct packet {
@@ -141,7 +143,8 @@ static void await_events(int listener, int server_port) {
   for (size_t index = 0; index < 2 * connection_count; index++)
     wake_at =
         sooner(wake_at, plan(&connections[index / 2][index % 2], wires + index % 2, watched + 2 + 2 * index, now));
-  struct timespec timeout = {0, (long)(later(wake_at - now, 0) * 1e9)};
+  double pause = later(wake_at - now, 0);
+  struct timespec timeout = {0, (long)((pause > 3 * STIR_SECONDS ? pause - STIR_SECONDS : pause) * 1e9)};
   if (ppoll(watched, 2 + 4 * connection_count, &timeout, NULL) < 0 && errno != EINTR) err(1, "ppoll");
 
   for (size_t index = 0; index < 2 * connection_count; index++) {

@@ -8,13 +8,21 @@ import type { Findings, Row } from '../report/report.ts';
 import { spreadOf } from '../report/statistics.ts';
 import { select } from '../select.ts';
 import { COST_TARGETS } from './costs.ts';
+import { JOB_TARGETS } from './jobs.ts';
 import { PROGRAM_TARGETS } from './programs.ts';
 import { READ_TARGETS } from './reads.ts';
 import { SERVER_TARGET } from './server.ts';
 import { type Bench, type Check, judge, type Target } from './target.ts';
 import { WRITE_TARGETS } from './writes.ts';
 
-export const TARGETS = [...READ_TARGETS, ...WRITE_TARGETS, ...COST_TARGETS, SERVER_TARGET, ...PROGRAM_TARGETS];
+export const TARGETS = [
+  ...READ_TARGETS,
+  ...WRITE_TARGETS,
+  ...COST_TARGETS,
+  ...JOB_TARGETS,
+  SERVER_TARGET,
+  ...PROGRAM_TARGETS,
+];
 
 export interface TargetOptions {
   only?: string[];
