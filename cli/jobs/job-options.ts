@@ -8,6 +8,7 @@ import { parseInput, parseOutput } from '../run/specs.ts';
 
 /** These options read their values as the keywords do. */
 const KEYWORD_OF = {
+  name: 'JOBNAME',
   project: 'PROJECT',
   cpus: 'CPUCOUNT',
   memory: 'MEMORY',
@@ -21,7 +22,6 @@ const KEYWORD_OF = {
 } as const;
 
 export type JobOptions = Partial<Record<keyof typeof KEYWORD_OF, string | string[]>> & {
-  name?: string;
   input?: string[];
   output?: string[];
   env?: string[];
@@ -80,7 +80,6 @@ export function applyOptions(job: JobSpec, options: JobOptions): void {
       }
     }
   }
-  if (options.name !== undefined) job.name = options.name;
   job.copyInputs ||= options.copy ?? false;
   job.inputs = job.inputs.concat(options.input?.map(inputOption) ?? []);
   job.outputs = job.outputs.concat(options.output?.map((text) => outputOption(text, job.inputs)) ?? []);

@@ -27,7 +27,7 @@ const HOLD_SECONDS = 25;
 const SLOW_REPLY_MS = 2 * HOLD_SECONDS * 1000;
 const PAGE_JOBS = 500;
 /** A long log is taken in parts, so that it need not fit in memory. */
-const LOG_PART_BYTES = 8 * 1024 * 1024;
+const LOG_PART_BYTES = 4 * 1024 * 1024;
 
 export type Stream = 'stdout' | 'stderr';
 export type JobFilter = Partial<Record<'state' | 'name' | 'project' | 'resource' | 'user', string>>;

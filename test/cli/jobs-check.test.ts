@@ -118,6 +118,7 @@ test.each<[JobOptions, string]>([
   [{ memory: 'lots' }, '--memory: "lots" is not a size'],
   [{ env: ['MIG_NOT_SET_ANYWHERE'] }, 'not set here'],
   [{ notify: ['jabber: a@example.org'] }, '--notify: jabber'],
+  [{ name: 'a/b' }, '--name: a name has'],
   [{ input: ['.=data'] }, "-i 'data/*'"],
   [{ output: ['../a'] }, 'inside the folder'],
 ])('the options %j are refused', (options, said) => {

@@ -49,9 +49,9 @@ test('a repeated key makes no duplicate, and a full queue is explained or waited
   expect((await patient.ended).status).toBe(0);
 });
 
-test('status pages through a thousand jobs, and wait takes them all', LONG, async () => {
+test('status pages through hundreds of jobs, and wait takes them all', LONG, async () => {
   const { queue, start, output } = userAt(await serve());
-  const ids = await queue(Array(1001).fill(idle));
+  const ids = await queue(Array(501).fill(idle));
   expect((await output('status', '-q', '--all')).split('\n')).toEqual(ids);
   const [waiter, canceller] = [start('wait', '--json', ...ids), start('cancel', '-')];
   canceller.child.stdin.end(ids.toReversed().join('\r\n'));

@@ -74,7 +74,7 @@ test('wildcards and --copy bring files in and out, and a failure is explained', 
 
 test('a running job can be followed, looked into and signalled', LONG, async () => {
   const { home, queue, start, mig, output } = await userWithPilot();
-  const data = noise(9 * MiB);
+  const data = noise(5 * MiB);
   writeFiles(home, { data });
   const commands = [
     'head -c 600000 data > part',
@@ -103,4 +103,23 @@ test('a running job can be followed, looked into and signalled', LONG, async () 
   const log = md5(Buffer.concat([Buffer.from('ready\n'), data]));
   expect(md5((await follower.ended).bytes)).toBe(log);
   expect(md5((await mig('logs', id)).bytes)).toBe(log);
+});
+
+test('logs -f goes on to the next attempt', LONG, async () => {
+  const { home, queue, start, output } = await userWithPilot();
+  writeFiles(home, { input: 'old' });
+  const commands = ["trap 'go=1' USR1", 'echo started', 'until [ "$go" ]; do sleep 0.05; done', 'cat input'];
+  const [id = ''] = await queue([{ commands, inputs: [{ from: 'input' }] }]);
+  const follower = start('logs', '-f', id);
+  await follower.printed('started\n');
+  // An input that changes under a job costs it an attempt.
+  writeFiles(home, { input: 'newer' });
+  await output('signal', id, 'USR1');
+  await follower.printed('started\nstarted\n');
+  await output('signal', id, 'USR1');
+  expect(await follower.ended).toMatchObject({
+    stdout: 'started\nstarted\nnewer',
+    stderr: expect.stringContaining('attempt 1 did not end'),
+  });
+  expect(await output('logs', '--attempt', '1', id)).toBe('started');
 });
