@@ -42,6 +42,7 @@ class Supervisor {
 }
 
 class CheckedPolicy implements Policy {
+  readonly acrossFiles: boolean;
   private readonly supervisor: Supervisor;
   private readonly policy?: Policy;
 
@@ -52,6 +53,7 @@ class CheckedPolicy implements Policy {
       if (policy instanceof Promise || typeof policy?.onRead === 'function') return policy;
       throw new Error('it must return an object with an onRead method');
     });
+    this.acrossFiles = supervisor.call('acrossFiles', () => this.policy?.acrossFiles) === true;
   }
 
   onRead(read: Read, pager: Controls): void {
