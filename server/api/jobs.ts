@@ -82,9 +82,6 @@ function logOperation(stream: Stream): Operation {
         return isComplete || size > query.offset;
       });
       const { attempt, isComplete, path, size } = look(job);
-      if (attempt > job.attempts && hasEnded(job.state)) {
-        throw new Refusal('not-found', `job ${job.id} has no attempt ${attempt}; it had ${job.attempts}`);
-      }
       reply.type('application/octet-stream').headers({
         'content-length': Math.max(0, size - query.offset),
         'x-content-type-options': 'nosniff',

@@ -28,8 +28,7 @@ export async function poll(grid: Grid, resource: Resource, request: Poll, left: 
     }
   }
   grid.scheduler.match([pilot]);
-  const longestMs = Math.min(grid.settings.leaseMs / 3, limits.pollMs);
-  pilot.answerWithin(pilot.isLeaving ? 0 : Math.min(pilot.isPreparing ? longestMs : request.waitMs, longestMs));
+  pilot.answerWithin(pilot.isLeaving ? 0 : Math.min(grid.settings.leaseMs / 3, limits.pollMs));
   pilot.tell();
   await Promise.all(returns);
   return reply;

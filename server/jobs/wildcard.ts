@@ -7,6 +7,17 @@
 const ANY_RUN = Symbol('any run');
 type Token = typeof ANY_RUN | ((item: string) => boolean);
 
+const CLASSES = new Map(
+  Object.entries({
+    alnum: '0-9A-Za-z',
+    alpha: 'A-Za-z',
+    digit: '0-9',
+    lower: 'a-z',
+    upper: 'A-Z',
+    xdigit: '0-9A-Fa-f',
+  }),
+);
+
 export function hasWildcard(text: string): boolean {
   return /[*?[]/.test(text);
 }
@@ -32,12 +43,13 @@ function matchTokens(tokens: Token[], items: string[]): boolean {
 }
 
 function setToken(members: string, isNegated: boolean): Token {
-  const ranges = [...members.matchAll(/(.)(?:-(.))?/gsu)].map(([, low = '', high = low]) => ({ low, high }));
+  const spelt = members.replace(/\[:(\w+):\]/g, (_, name) => CLASSES.get(name) ?? '');
+  const ranges = [...spelt.matchAll(/(.)(?:-(.))?/gsu)].map(([, low = '', high = low]) => ({ low, high }));
   return (letter) => ranges.some(({ low, high }) => low <= letter && letter <= high) !== isNegated;
 }
 
 export function nameMatcher(pattern: string): (name: string) => boolean {
-  const parts = pattern.matchAll(/\\(.)|\[([!^]?)(.[^\]]{0,255})\]|./gsu);
+  const parts = pattern.matchAll(/\\(.)|\[([!^]?)(\]?(?:\[:\w{5,6}:\]|(?!\[:)[^\]]){0,255})\]|./gsu);
   const tokens = Array.from(parts, ([part, escaped, negation, members]): Token => {
     if (members !== undefined) return setToken(members, negation !== '');
     if (part === '*') return ANY_RUN;

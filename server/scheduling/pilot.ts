@@ -34,7 +34,7 @@ export class Pilot {
   #finished = new Set<string>();
   #orders: Order[] = [];
   #told = new Set<string | number>();
-  #held?: { resolve(reply: PollReply): void; timer?: NodeJS.Timeout; dueAt: number };
+  #held?: { resolve(reply: PollReply): void; timer?: NodeJS.Timeout; dueAt: number; wantedAt: number };
 
   constructor(resource: string, id: string, node: string) {
     this.resource = resource;
@@ -57,14 +57,14 @@ export class Pilot {
   }
 
   /** Takes in a poll, and holds it until `answer`. */
-  receive({ sequence, offer, holding, lastOrder, leaving = false }: Poll): Promise<PollReply> {
+  receive({ sequence, offer, holding, lastOrder, waitMs, leaving = false }: Poll): Promise<PollReply> {
     this.hangUp();
     Object.assign(this, { sequence, offer, node: offer.node, isLeaving: leaving, seenAt: Date.now() });
     this.#finished = new Set(holding.filter((id) => this.#finished.has(id)));
     this.#holding = new Set(holding.filter((id) => !this.#finished.has(id)));
     this.#orders = this.#orders.filter(({ number }) => number > lastOrder);
     return new Promise((resolve) => {
-      this.#held = { resolve, dueAt: Number.POSITIVE_INFINITY };
+      this.#held = { resolve, dueAt: Number.POSITIVE_INFINITY, wantedAt: performance.now() + waitMs };
     });
   }
 
@@ -88,8 +88,9 @@ export class Pilot {
     this.tell();
   }
 
-  /** Sees to it that the held poll is answered, if there is anything to say. */
+  /** Sets when the held poll is answered. However short its wait, it stays for assignments that are being prepared. */
   tell(withinMs = 0): void {
+    if (this.#held && !this.isPreparing) this.answerWithin(Math.max(0, this.#held.wantedAt - performance.now()));
     const subjects = subjectsOf(this.#news());
     if (subjects.length === 0) return;
     this.answerWithin(subjects.every((subject) => this.#told.has(subject)) ? REMINDER_MS : withinMs);
