@@ -82,12 +82,15 @@ export class Process {
   async stop(): Promise<void> {
     this.child.stdout.resume();
     this.child.kill();
+    // At the first signal a pilot only drains. At the second it stops its jobs.
+    const reminder = setTimeout(() => this.child.kill(), GRACE_MS / 5);
     const impatience = setTimeout(() => {
       this.child.kill('SIGKILL');
       // Its own children may hold the pipes open.
       for (const stream of this.child.stdio) stream?.destroy();
     }, GRACE_MS);
     await this.ended;
+    clearTimeout(reminder);
     clearTimeout(impatience);
   }
 
