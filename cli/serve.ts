@@ -19,19 +19,17 @@ interface ServeFlags {
   logLevel?: string;
 }
 
-const asNumber = (text?: string): number | string | undefined => (/^\d+$/.test(text ?? '') ? Number(text) : text);
-
 function optionsFrom(flags: ServeFlags, defaultData: string): ServerOptions {
   const typed = readFlags({
     data: flags.data,
-    port: asNumber(flags.port),
+    port: flags.port,
     listen: flags.listen,
     url: flags.url,
     'trust-ca': flags.trustCa,
     'plain-http': flags.plainHttp,
     'keep-uploads': flags.keepUploads,
     lease: flags.lease,
-    'local-slots': asNumber(flags.localSlots),
+    'local-slots': flags.localSlots,
     'log-level': flags.logLevel,
   });
   return { data: defaultData, port: DEFAULT_PORT, ...(flags.config ? readConfig(flags.config) : {}), ...typed };

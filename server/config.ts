@@ -8,7 +8,7 @@ import { MigError, messageOf } from '../protocol/errors.ts';
 import { parseDuration, parseSize } from '../protocol/units.ts';
 import type { ServerOptions } from './serve.ts';
 
-export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
+const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 
 /** A bare number could be in any unit, so it is refused. */
 function quantity(read: (text: string) => number, least: number, expectation: string): z.ZodType<number> {
@@ -25,9 +25,11 @@ function quantity(read: (text: string) => number, least: number, expectation: st
 
 const duration = quantity(parseDuration, 1000, 'takes a time of a second or more, such as "90s" or "7d"');
 const size = quantity(parseSize, 1024, 'takes a size of 1K or more, such as "256M"');
-const whole = (least: number, most = 1e9): z.ZodInt => {
+const whole = (least: number, most = 1e9): z.ZodType<number> => {
   const expectation = `takes a number from ${least} to ${most}`;
-  return z.int(expectation).min(least, expectation).max(most, expectation);
+  const unquote = (value: unknown): unknown =>
+    typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value;
+  return z.preprocess(unquote, z.int(expectation).min(least, expectation).max(most, expectation));
 };
 const text = z.string('takes text in quotes').trim().min(1, 'must not be empty');
 const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> => z.array(item, 'takes a list, such as ["a", "b"]');
@@ -48,7 +50,10 @@ export const configSchema = section({
   port: whole(0, 65535).optional(),
   url: text.optional(),
   'plain-http': z.boolean('takes true or false').optional(),
-  'log-level': z.enum(LOG_LEVELS, `takes one of ${LOG_LEVELS.join(', ')}`).optional(),
+  'log-level': text
+    .toLowerCase()
+    .pipe(z.enum(LOG_LEVELS, `takes one of ${LOG_LEVELS.join(', ')}`))
+    .optional(),
   'trust-ca': listOf(text).optional(),
   'keep-uploads': duration.optional(),
   'local-slots': whole(0, 4096).optional(),
@@ -124,7 +129,8 @@ export function readConfig(path: string): Partial<ServerOptions> {
   const parsed = configSchema.safeParse(given);
   if (parsed.success) return toOptions(parsed.data, dirname(path));
   const faults = parsed.error.issues.map(
-    (issue) => `${path}: ${z.core.toDotPath(issue.path) || 'the top level'} ${issue.message}`,
+    (issue) =>
+      `${path}: ${issue.path.filter((part) => typeof part === 'string').join('.') || 'the top level'} ${issue.message}`,
   );
   throw new MigError('bad-file', faults.join('\n'));
 }

@@ -36,8 +36,16 @@ test('the manual lists every setting, and its defaults are the real ones', () =>
 });
 
 test('a file saved on Windows means the same, and its paths start from its own folder', () => {
-  const path = configFile('\uFEFFdata = "d"\r\nlease = "90 s" # brief\r\n[jobs]\r\nmax-log-size = "1 MiB"\r\n');
-  expect(readConfig(path)).toEqual({ data: join(path, '../d'), leaseMs: 90_000, logBytes: 1024 ** 2 });
+  const path = configFile(
+    '\uFEFFdata = "d"\r\nlease = "90 s" # brief\r\nport = "80"\r\nlog-level = "WARN"\r\n[jobs]\r\nmax-log-size = "1 MiB"\r\n',
+  );
+  expect(readConfig(path)).toEqual({
+    data: join(path, '../d'),
+    leaseMs: 90_000,
+    port: 80,
+    logLevel: 'warn',
+    logBytes: 1024 ** 2,
+  });
 });
 
 test.each([
@@ -48,7 +56,7 @@ test.each([
   ['port = 70000', 'port takes a number from 0 to 65535'],
   ['\nurl = https://x', 'mig.toml:2:'],
   ['[tls]\ncertificate = "c.pem"', 'tls.key takes text'],
-  ['[webhooks]\nhosts = ["https://example.org/"]', 'hosts[0] takes HOST'],
+  ['[webhooks]\nhosts = ["https://example.org/"]', 'webhooks.hosts takes HOST'],
   ['[mail]\nserver = "example.org"\nfrom = "a@b"', 'mail.server takes'],
   [Buffer.from('\uFEFFport = 1', 'utf16le'), 'UTF-8'],
 ])('the setting %j is refused by name', (content, cause) => {
