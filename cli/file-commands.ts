@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { matchUsageErrorsToJson } from './usage-errors.ts';
 
 export interface FileOptions {
   json?: boolean;
@@ -18,14 +19,6 @@ const PATHS = 'Remote paths start at the top of your home. The exit status is 1 
 const TARGETS = `The last of several paths is the target. Sources go into it if it is a folder or ends in a slash;
 otherwise it is the new name. No file is replaced without --force.`;
 
-/** Commander finds these before it has read --json. */
-function printUsageErrorsAsJson(command: Command): void {
-  command.showHelpAfterError(false).configureOutput({
-    outputError: (text, write) =>
-      write(`${JSON.stringify({ error: { code: 'usage', message: text.replace(/^error: /, '').trim() } })}\n`),
-  });
-}
-
 function declare(program: Command, name: Name, summary: string, examples: string[], notes = ''): Command {
   const help = ['', 'Examples:', ...examples.map((line) => `  ${line}`), '', notes, PATHS].join('\n');
   const command = program
@@ -38,7 +31,7 @@ function declare(program: Command, name: Name, summary: string, examples: string
       const [{ runSession }, work] = await Promise.all([import('./files/session.ts'), WORK[name]()]);
       await runSession(options, (session) => work(session, paths));
     });
-  if (process.argv.includes('--json')) printUsageErrorsAsJson(command);
+  matchUsageErrorsToJson(command);
   return command;
 }
 

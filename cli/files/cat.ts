@@ -1,8 +1,8 @@
-import { fstatSync, writeFileSync } from 'node:fs';
 import { MigError } from '../../protocol/errors.ts';
 import { isUrl } from '../../protocol/http/address.ts';
 import { spans } from '../../protocol/parallel.ts';
 import { parseSize } from '../../protocol/units.ts';
+import { writeBytes } from '../output.ts';
 import { listTyped, remotePath, unavailable } from './paths.ts';
 import type { Session } from './session.ts';
 import { homeSource, labelOf, readInto, type Source, urlSource } from './source.ts';
@@ -36,15 +36,6 @@ async function openSource(session: Session, typed: string): Promise<Source> {
   return homeSource(session.home, path, entry);
 }
 
-/** Resolves once the bytes may be reused. The session ends the process if standard output fails. */
-function writeOut(bytes: Buffer): Promise<void> {
-  return new Promise((resolve) => {
-    // Node's stream for a file overlooks the short write that a full disk gives.
-    if (fstatSync(1).isFile()) resolve(writeFileSync(1, bytes));
-    else process.stdout.write(bytes, (error) => error || resolve());
-  });
-}
-
 /** Reads further ahead with each part that is taken, so that `| head` fetches little. */
 async function writeRange(source: Source, start: number, end: number): Promise<void> {
   const ahead: Promise<Buffer>[] = [];
@@ -57,11 +48,11 @@ async function writeRange(source: Source, start: number, end: number): Promise<v
     ahead.push(part);
     if (ahead.length < window) continue;
     const bytes = await (ahead.shift() as Promise<Buffer>);
-    await writeOut(bytes);
+    await writeBytes(process.stdout, bytes);
     if (bytes.length === PART_BYTES) spare.push(bytes);
     window = Math.min(window * 2, MOST_PARTS_AHEAD);
   }
-  for (const part of ahead) await writeOut(await part);
+  for (const part of ahead) await writeBytes(process.stdout, await part);
 }
 
 export async function cat(session: Session, paths: string[]): Promise<void> {

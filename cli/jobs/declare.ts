@@ -1,5 +1,6 @@
-/** What the declarations of the job and grid commands share. Every start of `mig` loads this, so it loads nothing. */
+/** What the declarations of the job and grid commands share. Every start of `mig` loads this, so it stays light. */
 import type { Command } from 'commander';
+import { matchUsageErrorsToJson } from '../usage-errors.ts';
 import type { CommonOptions, Work } from './session.ts';
 
 export function collect(value: string, earlier: string[] = []): string[] {
@@ -35,13 +36,7 @@ export function declare<Options>(
     .option('--patience <TIME>', `how long to wait for a server that is away (default: ${patience}${orLonger})`);
   if (examples.length > 0) command.addHelpText('after', `\nExamples:\n  ${examples.join('\n  ')}`);
   if (notes) command.addHelpText('after', `\n${notes}`);
-  // Commander finds these errors before it has read --json.
-  if (process.argv.includes('--json')) {
-    command.showHelpAfterError(false).configureOutput({
-      outputError: (text, write) =>
-        write(`${JSON.stringify({ error: { code: 'usage', message: text.replace(/^error: /, '').trim() } })}\n`),
-    });
-  }
+  matchUsageErrorsToJson(command);
   return command.action(async () => {
     const [{ runJobSession }, run] = await Promise.all([import('./session.ts'), work()]);
     const options = command.opts();

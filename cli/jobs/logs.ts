@@ -1,7 +1,7 @@
 import { MigError } from '../../protocol/errors.ts';
 import { unlessMissing } from '../../protocol/home.ts';
 import { hasEnded, type Stream } from '../../protocol/jobs/client.ts';
-import { writeBytes } from './output.ts';
+import { writeBytes } from '../output.ts';
 import { outcomeOf } from './render.ts';
 import type { JobSession } from './session.ts';
 

@@ -1,7 +1,7 @@
 import { MigError } from '../../protocol/errors.ts';
 import { parseSize } from '../../protocol/units.ts';
 import { quoted, shownName } from '../files/text.ts';
-import { writeBytes } from './output.ts';
+import { writeBytes } from '../output.ts';
 import { type JobSession, pinned } from './session.ts';
 
 const PART_BYTES = 256 * 1024;

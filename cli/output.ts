@@ -1,6 +1,6 @@
 import { fstatSync, writeFileSync } from 'node:fs';
 
-/** Writes a job's bytes as they are, and waits for a slow reader. */
+/** Writes bytes as they are, and resolves once they may be reused. The session ends the process if the stream fails. */
 export function writeBytes(stream: typeof process.stdout | typeof process.stderr, bytes: Buffer): Promise<void> {
   return new Promise((resolve) => {
     // Node's stream for a file overlooks the short write that a full disk gives.
