@@ -1,8 +1,19 @@
 import { createHash } from 'node:crypto';
-import { closeSync, ftruncate, lstatSync, openSync, read, renameSync, unlinkSync, writev } from 'node:fs';
-import { rename, unlink } from 'node:fs/promises';
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  ftruncate,
+  lstatSync,
+  openSync,
+  read,
+  renameSync,
+  unlinkSync,
+  writev,
+} from 'node:fs';
+import { copyFile, rename, unlink } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { punchHole } from '../system/linux.ts';
+import { dataExtents, punchHole } from '../system/linux.ts';
 import { chunksOf, type Extent } from './extents.ts';
 
 const readAsync = promisify(read);
@@ -75,6 +86,30 @@ export async function copyExtent(from: number, to: number, extent: Extent): Prom
     left -= bytes.length;
   }
   if (left > 0) throw new Error(`a staged file ends ${left} bytes early`);
+}
+
+/** Makes a new file that shares the blocks of another. False if the file system cannot. */
+export function tryReflink(from: string, to: string): Promise<boolean> {
+  return copyFile(from, to, constants.COPYFILE_FICLONE_FORCE).then(
+    () => true,
+    () => false,
+  );
+}
+
+/** Copies a file, or its first `most` bytes, and keeps its holes. */
+export function copySparse(from: string, to: string, most = Number.POSITIVE_INFINITY): Promise<void> {
+  return withFile(from, 'r', (source) =>
+    withFile(to, 'w', async (target) => {
+      const size = Math.min(most, fstatSync(source).size);
+      await truncateAsync(target, size);
+      for (const { offset, length } of dataExtents(source)) {
+        if (offset >= size) break;
+        for await (const chunk of readExtent(source, { offset, length: Math.min(length, size - offset) })) {
+          await writeAll(target, [chunk.bytes], chunk.offset);
+        }
+      }
+    }),
+  );
 }
 
 export async function zeroExtent(fd: number, extent: Extent): Promise<void> {

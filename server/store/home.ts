@@ -14,6 +14,7 @@ import { paced } from '../system/pace.ts';
 import { type CheckedCommit, prepareChange } from './commits.ts';
 import { type Deposit, stageDeposits, totalSize } from './deposits.ts';
 import { type CommitRecord, Journal } from './journal.ts';
+import { stagePatchedCopy } from './linked.ts';
 import { type Deletion, deleteName, type Move, moveName } from './names.ts';
 import { type Change, Plan } from './plan.ts';
 import { type Receipt, Receipts } from './receipts.ts';
@@ -87,11 +88,14 @@ export class Home {
       const plan = new Plan(this.#root);
       for await (const folder of paced(folders)) plan.addFolder(folder);
       for await (const change of paced(changes)) plan.addChange(change);
-      const record: CommitRecord = { version: 1, folders: plan.finishFolders(), steps: plan.steps, receipt };
+      const newFolders = plan.finishFolders();
       await this.#usage.requireRoom(plan.growth, quotaBytes);
       // The writer before us has been promised an ETag that this change must not share.
       await settle(plan.present.filter((stats) => stats !== undefined));
-      const versions = await this.#disk.withRoom(plan.needs, () => this.#journal.publish(record));
+      const versions = await this.#withCopies(plan, () => {
+        const record: CommitRecord = { version: 1, folders: newFolders, steps: plan.steps, receipt };
+        return this.#disk.withRoom(plan.needs, () => this.#journal.publish(record));
+      });
       for (const [index, stats] of versions.entries()) this.#usage.add(chargeOf(stats) - chargeOf(plan.present[index]));
       return { plan, versions };
     });
@@ -191,6 +195,23 @@ export class Home {
       return { digest: receipt.digest, files: published.map(({ path, etag }) => ({ path, etag })) };
     } finally {
       await this.uploads.release(claimed);
+    }
+  }
+
+  /** Runs `publish` once the plan's files with several hard links have durable, patched copies. */
+  async #withCopies<T>(plan: Plan, publish: () => Promise<T>): Promise<T> {
+    const copies: Upload[] = [];
+    try {
+      for await (const linked of paced(plan.linked)) {
+        const copy = this.uploads.createPrivate();
+        copies.push(copy);
+        await stagePatchedCopy(linked, copy, this.#disk);
+        plan.useCopy(linked, copy);
+      }
+      if (copies.length > 0) await syncPaths([...copies.map(({ path }) => path), this.uploads.folder]);
+      return await publish();
+    } finally {
+      await this.uploads.release(copies);
     }
   }
 

@@ -94,7 +94,8 @@ export class Journal {
 
   async #finish(record: CommitRecord): Promise<BigIntStats[]> {
     const { steps, receipt } = record;
-    const uploads = steps.flatMap(({ upload }): Upload | [] => this.#uploads.find(upload ?? '') ?? []);
+    const ids = steps.flatMap((step) => (step.type === 'replace' ? [step.upload, step.spent] : step.upload));
+    const uploads = ids.flatMap((id): Upload | [] => this.#uploads.find(id ?? '') ?? []);
     for (const upload of uploads) upload.state = 'committed';
     let versions: BigIntStats[] = [];
     try {

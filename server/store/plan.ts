@@ -10,7 +10,7 @@ import { O_TMPFILE } from '../system/linux.ts';
 import { type Extent, totalLength } from './extents.ts';
 import { Resolver, validatorsOf } from './resolver.ts';
 import { BLOCK_BYTES, chargeOf } from './space.ts';
-import type { Step } from './steps.ts';
+import type { Patch, Step } from './steps.ts';
 import type { Upload } from './upload.ts';
 
 /** Every file system takes files of this size. */
@@ -30,6 +30,19 @@ export interface Change {
   };
   executable?: boolean;
   mtimeMs?: number;
+}
+
+/** A patch to a file that has other names, which must not change with it. */
+export interface LinkedPatch {
+  /** Its place among the steps. */
+  index: number;
+  patch: Patch;
+  location: string;
+  stats: BigIntStats;
+  /** For the copy that takes the file's place. */
+  mode: number;
+  /** At most what the pieces add to the copy. */
+  writtenBytes: number;
 }
 
 /** Execute goes to whoever may read. */
@@ -61,6 +74,8 @@ export class Plan {
   readonly steps: Step[] = [];
   /** For each step, the file as it is now. */
   readonly present: (BigIntStats | undefined)[] = [];
+  /** These steps must each become the replacement by a patched copy before they are run. */
+  readonly linked: LinkedPatch[] = [];
   /** At most how much more the home will count against its quota. */
   growth = 0;
   readonly #resolver: Resolver;
@@ -135,24 +150,40 @@ export class Plan {
     return { type: 'replace', path, file: this.#relative(location), upload: upload.id, mode, mtimeMs };
   }
 
+  /** Puts a patched copy in the place of a linked patch. */
+  useCopy({ index, patch, location, stats, mode }: LinkedPatch, copy: Upload): void {
+    const { path, file, upload: spent, mtimeMs } = patch;
+    const staged = statSync(copy.path, { bigint: true });
+    if (staged.dev !== stats.dev) this.#need(location, stats.dev, chargeOf(staged));
+    this.steps[index] = { type: 'replace', path, file, upload: copy.id, spent, mode, mtimeMs };
+  }
+
   #patch(change: Change, inPlace: NonNullable<Change['inPlace']>, location: string, stats: BigIntStats): Step {
     const { path, upload, executable, mtimeMs } = change;
-    this.#take(inodeKey(stats), path);
+    const isLinked = stats.nlink > 1n;
+    if (isLinked) this.#resolver.requireCreatable(location);
+    else this.#take(inodeKey(stats), path);
     const { keep, size } = inPlace.resize(Number(stats.size));
     closeSync(openSync(location, 'r+'));
     if (size > Math.max(SAFE_FILE_BYTES, Number(stats.size))) requireSizeAllowed(dirname(location), size);
     const wantedMode = modeWith(permissionsOf(stats), executable);
     const mode = wantedMode === permissionsOf(stats) ? undefined : wantedMode;
     const isOwner = [0, Number(stats.uid)].includes(process.geteuid?.() ?? 0);
-    if (!isOwner && (mode !== undefined || mtimeMs !== undefined)) {
+    if (!isOwner && !isLinked && (mode !== undefined || mtimeMs !== undefined)) {
       throw new Refusal('unavailable', `the server does not own ${quoted(path)}, so it cannot set its mode or time`);
     }
     const extents = inPlace.extents.map(({ offset, length }) => ({ offset, length }));
     const written = totalLength(extents) + extents.length * BLOCK_BYTES;
     this.#need(location, stats.dev, STEP_BYTES + written);
+    // A quota counts a file under each of its names, so a copy costs no more than a patch.
     this.growth += Math.min(size - chargeOf(stats), written);
     const file = this.#relative(location);
-    return { type: 'patch', path, file, upload: upload?.id, keep, size, extents, mode, mtimeMs };
+    const patch: Patch = { type: 'patch', path, file, upload: upload?.id, keep, size, extents, mode, mtimeMs };
+    if (isLinked) {
+      const index = this.steps.length;
+      this.linked.push({ index, patch, location, stats, mode: wantedMode | constants.S_IRUSR, writtenBytes: written });
+    }
+    return patch;
   }
 
   #take(key: string, path: HomePath): void {

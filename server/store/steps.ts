@@ -1,11 +1,10 @@
 /** What publishing does to one file. A step that is interrupted anywhere and run again has the same result. */
 import { chmodSync, existsSync, fchmodSync, futimesSync, utimesSync } from 'node:fs';
-import { copyFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import { codeOf } from '../../protocol/errors.ts';
 import { syncPaths } from '../system/durable.ts';
-import { copyExtent, removeIfPresent, renameOver, truncateAsync, withFile } from './file-io.ts';
+import { copyExtent, copySparse, removeIfPresent, renameOver, truncateAsync, withFile } from './file-io.ts';
 
 const common = {
   /** As the client named it. */
@@ -15,7 +14,14 @@ const common = {
   mtimeMs: z.number().optional(),
 };
 
-const replaceSchema = z.object({ type: z.literal('replace'), ...common, upload: z.string(), mode: z.int() });
+const replaceSchema = z.object({
+  type: z.literal('replace'),
+  ...common,
+  upload: z.string(),
+  /** Where `upload` is a patched copy, the upload that held the pieces. It ends with the commit too. */
+  spent: z.string().optional(),
+  mode: z.int(),
+});
 
 const patchSchema = z.object({
   type: z.literal('patch'),
@@ -54,7 +60,7 @@ export async function applyReplace(step: Replace, home: string, uploads: string)
     // The home is on a file system of its own, so the atomic rename needs a copy there first.
     const copy = `${dirname(target)}/.mig-${step.upload}`;
     await removeIfPresent(copy);
-    await copyFile(staged, copy);
+    await copySparse(staged, copy);
     setAttributes(copy, step);
     await syncPaths([copy]);
     await renameOver(copy, target);

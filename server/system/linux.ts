@@ -11,12 +11,15 @@ export const O_TMPFILE = 0o20200000;
 
 const LOCK_EX = 2;
 const LOCK_NB = 4;
+const SEEK_DATA = 3;
+const SEEK_HOLE = 4;
 const FALLOC_FL_KEEP_SIZE = 1;
 const FALLOC_FL_PUNCH_HOLE = 2;
 
 const libc = koffi.load('libc.so.6');
 const flock = libc.func('int flock(int fd, int operation)');
 const fallocate = libc.func('int fallocate(int fd, int mode, int64_t offset, int64_t length)');
+const lseek = libc.func('int64_t lseek(int fd, int64_t offset, int whence)');
 const syncfs = promisify(libc.func('int syncfs(int fd)').async) as (fd: number) => Promise<number>;
 
 function systemError(call: string, errno: number): Error {
@@ -49,6 +52,23 @@ export function preallocate(fd: number, offset: number, length: number): void {
 /** Makes a range read as zeros. False if the file system has no holes. */
 export function punchHole(fd: number, offset: number, length: number): boolean {
   return tryFallocate(fd, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, offset, length);
+}
+
+/** The parts of a file that are not holes. A file system without holes gives the whole file. */
+export function* dataExtents(fd: number): Generator<{ offset: number; length: number }> {
+  const seek = (from: number, whence: number): number | undefined => {
+    const found = Number(lseek(fd, from, whence));
+    if (found >= 0) return found;
+    const errno = koffi.errno();
+    if (errno === constants.errno.ENXIO) return undefined;
+    throw systemError('lseek', errno);
+  };
+  for (let offset = seek(0, SEEK_DATA); offset !== undefined; ) {
+    const end = seek(offset, SEEK_HOLE);
+    if (end === undefined) return;
+    yield { offset, length: end - offset };
+    offset = seek(end, SEEK_DATA);
+  }
 }
 
 /** Flushes the whole file system that holds `path`. */

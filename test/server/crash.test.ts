@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, linkSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import type { Commit } from '../../protocol/files.ts';
@@ -98,4 +98,25 @@ test('a commit that cannot be rolled forward holds back its home until it can', 
   renameSync(join(home, 'restored'), join(home, 'f'));
   expect((await client.put('other', 'y')).outcome).toBe('204');
   expect((await client.get('f')).text).toBe('Nld');
+});
+
+test('after kill -9 at any call of a commit to a file with hard links, its other name is untouched', async () => {
+  const data = join(scratchFolder(), 'data');
+  const states: string[] = [];
+  let server = await spawnServer(data, [], WITH_FAULTS);
+  for (let call = 1; ; call++) {
+    const [path, twin] = [`file${call}`, `twin${call}`];
+    writeFiles(server.home, { [path]: 'old' });
+    linkSync(join(server.home, path), join(server.home, twin));
+    const patch = { path, keep: 3, size: 3, ifMatch: await server.client.etag(path) };
+    const commit = { key: path, folders: [], files: [{ ...patch, ...(await server.client.stage({ 0: 'N' })) }] };
+    if (await send(server.client, commit, `kill ${call}`)) break;
+    await server.ended;
+    server = await spawnServer(data, [], WITH_FAULTS);
+    states.push((await server.client.get(path)).text);
+    expect((await send(server.client, commit))?.outcome).toBe('200');
+    expect([path, twin].map((name) => readFileSync(join(server.home, name), 'utf8'))).toEqual(['Nld', 'old']);
+    expect(readdirSync(join(server.data.staging, 'admin/uploads'))).toEqual([]);
+  }
+  expect(states.join(' ')).toMatch(/^(old )+Nld( Nld)*$/);
 });
