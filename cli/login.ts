@@ -23,6 +23,19 @@ async function readProfileText(file: string): Promise<string> {
   }
 }
 
+/** The parser's own message would mean nothing to the user, and may quote a secret. */
+function parseProfile(text: string, source: string): PortableProfile {
+  let version: unknown;
+  try {
+    version = JSON.parse(text.trim()).version;
+  } catch {}
+  if (version !== undefined) return parseStored(text, portableProfileSchema, source);
+  throw new MigError(
+    'bad-profile',
+    `${source} is not a profile; expected the whole .migprofile file that the operator's \`mig user add\` writes`,
+  );
+}
+
 function isComplete({ url, token, ca = '', cert = '', key = '' }: PortableProfile): boolean {
   if (url.startsWith('http:')) return Boolean(token);
   try {
@@ -46,7 +59,7 @@ function installedAccount(folder: string): string | undefined {
 
 export async function login(file: string, { force }: { force?: boolean }): Promise<void> {
   const source = file === '-' ? 'standard input' : file;
-  const profile = parseStored(await readProfileText(file), portableProfileSchema, source);
+  const profile = parseProfile(await readProfileText(file), source);
   if (!isComplete(profile)) {
     throw new MigError('bad-profile', `the credentials in ${source} are missing or damaged; ask for a new copy`);
   }

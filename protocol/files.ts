@@ -28,6 +28,8 @@ export interface FileChange {
   keep: number;
   /** The ETag that the present file must have. */
   ifMatch?: string;
+  /** There must be no file at the path yet. */
+  ifAbsent?: boolean;
   executable?: boolean;
   mtimeMs?: number;
 }

@@ -5,13 +5,13 @@ import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { withFile } from '../../preload/pager/disk.ts';
-import { MigError } from '../../protocol/errors.ts';
-import type { Entry, FileChange } from '../../protocol/files.ts';
+import { codeOf, MigError } from '../../protocol/errors.ts';
+import type { Commit, Entry, FileChange } from '../../protocol/files.ts';
 import { joinHome } from '../../protocol/home.ts';
 import { publish, type Stager, Upload } from '../../protocol/upload.ts';
 import { batches } from './batches.ts';
 import { reasonToSkip, resumeHint } from './overwrite.ts';
-import { goesInside, nameOf, remotePath, spellsFolder, splitTarget, unavailable } from './paths.ts';
+import { alreadyExists, goesInside, nameOf, remotePath, spellsFolder, splitTarget, unavailable } from './paths.ts';
 import type { Outcome } from './printer.ts';
 import { type Item, PutPlan, requireReplaceable } from './put-plan.ts';
 import { FILES_AT_ONCE, type Session } from './session.ts';
@@ -46,7 +46,12 @@ async function stageFile(
   };
   const upload = new Upload(home, onSent, uploadId(from, to));
   if (unfinished.has(upload.id)) await upload.resume();
-  const pieces = await upload.mirror(from, size, { onDone: (bytes) => progress.advance(bytes, 0) });
+  const onDone = (bytes: number): void => progress.advance(bytes, 0);
+  const pieces = await upload.mirror(from, size, { onDone }).catch(async (error) => {
+    // Pieces of a file that does not fit would take the room of those that do.
+    if (codeOf(error) === 'quota-exceeded') await upload.discard().catch(() => {});
+    throw error;
+  });
   if (versionOf(statSync(from, { bigint: true })) !== versionOf(before)) {
     throw new MigError('changed-locally', `${quoted(from)} changed while it was sent; put it again once it is still`);
   }
@@ -60,9 +65,35 @@ async function stageFile(
   };
 }
 
+/** Without --force, a file that has appeared since the target was looked at is kept, and `onTaken` hears of it. */
+async function commitSparing({ home, options }: Session, commit: Commit, onTaken: (to: string) => void): Promise<void> {
+  if (options.force) return home.commit(commit);
+  let files = commit.files.map((file) => ({ ...file, ifAbsent: true }));
+  for (let { key } = commit; ; key = randomUUID()) {
+    try {
+      return await home.commit({ ...commit, key, files });
+    } catch (error) {
+      if (codeOf(error) !== 'precondition-failed') throw error;
+      const present = await pLimit(FILES_AT_ONCE).map(files, ({ path }) => home.find(path));
+      const taken = files.filter((_, index) => present[index]);
+      if (taken.length === 0) throw error;
+      files = files.filter((_, index) => !present[index]);
+      for (const { path, upload } of taken) {
+        onTaken(path);
+        if (upload) await home.discard(upload);
+      }
+    }
+  }
+}
+
+function reportTaken(session: Session, from: string, to: string): void {
+  if (session.options.skipExisting) session.report({ action: 'skipped', from, to, reason: 'exists' });
+  else session.fail(alreadyExists(to), from);
+}
+
 /** A file that cannot be sent is left out, and the rest appear together. */
 async function putBatch(session: Session, batch: Item[], unfinished: Set<string>): Promise<void> {
-  const staged = new Map<string, Outcome>();
+  const staged = new Map<string, Outcome & { from: string }>();
   const stagerFor =
     (from: string, to: string): Stager =>
     async (again) => {
@@ -73,8 +104,12 @@ async function putBatch(session: Session, batch: Item[], unfinished: Set<string>
         return change;
       });
     };
+  const onTaken = (to: string): void => {
+    reportTaken(session, staged.get(to)?.from ?? to, to);
+    staged.delete(to);
+  };
   await publish(
-    session.home,
+    { commit: (commit) => commitSparing(session, commit, onTaken) },
     batch.flatMap((item) => (item.type === 'file' ? stagerFor(item.from, item.to) : [])),
     batch.flatMap((item) => (item.type === 'folder' ? item.to : [])),
   );
@@ -93,8 +128,10 @@ async function putStandardInput(session: Session, to: string, present: Entry | u
   try {
     const { pieces, size } = await upload.pour(process.stdin);
     const change = { path: to, upload: size > 0 ? upload.id : undefined, pieces, size, keep: 0 };
-    await home.commit({ key: randomUUID(), files: [change], folders: [] });
-    session.report({ action: 'copied', from: '-', to, size, resumedBytes: 0 });
+    let isTaken = false;
+    await commitSparing(session, { key: randomUUID(), files: [change], folders: [] }, () => (isTaken = true));
+    if (isTaken) reportTaken(session, '-', to);
+    else session.report({ action: 'copied', from: '-', to, size, resumedBytes: 0 });
   } catch (error) {
     // It cannot be resumed. If the server is away, it collects the upload by itself.
     await upload.discard().catch(() => {});
@@ -126,8 +163,16 @@ export async function put(session: Session, paths: string[]): Promise<void> {
   const unfinished = await session.home.uploads();
   session.resumeHint = resumeHint(false);
   await session.showProgress(plan.items.reduce((sum, item) => sum + (item.type === 'file' ? item.size : 0), 0));
+  let hasPublished = false;
   for (const batch of batches(plan.items)) {
-    await putBatch(session, batch, unfinished);
+    await putBatch(session, batch, unfinished).catch((error) => {
+      // The same command would meet the same quota.
+      if (codeOf(error) === 'quota-exceeded') {
+        session.resumeHint = hasPublished ? `${session.resumeHint}, once there is room` : undefined;
+      }
+      throw error;
+    });
+    hasPublished = true;
     session.resumeHint = resumeHint(!inside && !present);
   }
 }

@@ -54,6 +54,7 @@ const commitSchema: z.ZodType<Commit> = z.strictObject({
       size: z.int().nonnegative(),
       keep: z.int().nonnegative(),
       ifMatch: z.string().optional(),
+      ifAbsent: z.boolean().optional(),
       executable: z.boolean().optional(),
       mtimeMs: z.number().min(-FURTHEST_MS).max(FURTHEST_MS).optional(),
     }),
@@ -69,8 +70,9 @@ export interface CheckedCommit {
   folders: HomePath[];
 }
 
-function faultIn({ upload, pieces, size, keep, ifMatch }: FileChange): string | undefined {
+function faultIn({ upload, pieces, size, keep, ifMatch, ifAbsent }: FileChange): string | undefined {
   if (keep > size) return 'keep is larger than size';
+  if (ifAbsent && ifMatch !== undefined) return 'ifAbsent and ifMatch cannot both hold';
   if (keep > 0 && ifMatch === undefined) return 'a change in place (keep above 0) needs ifMatch';
   if (pieces.length > 0 && upload === undefined) return 'it has pieces but names no upload';
   let end = 0;
@@ -128,7 +130,8 @@ export async function prepareChange(file: CheckedFileChange, upload: Upload | un
         'differ from their digest; send them again',
     );
   }
-  const change: Change = { path, conditions: { 'if-match': file.ifMatch }, upload, executable, mtimeMs };
+  const conditions = { 'if-match': file.ifMatch, 'if-none-match': file.ifAbsent ? '*' : undefined };
+  const change: Change = { path, conditions, upload, executable, mtimeMs };
   if (keep === 0) {
     await upload?.seal(pieces, size);
     return change;

@@ -59,7 +59,7 @@ export class Uploads {
 
   /** Refuses `growth` more staged bytes unless the quota and the disk have room. */
   requireRoom(growth: number, quotaBytes: number | undefined): void {
-    this.#requireQuota(growth, quotaBytes);
+    this.#requireQuota(undefined, growth, quotaBytes);
     this.#disk.require(this.folder, growth);
   }
 
@@ -68,13 +68,13 @@ export class Uploads {
     if (!known && this.#byId.size >= limits.uploadsPerUser) {
       throw new Refusal('too-many-uploads', `you have ${limits.uploadsPerUser} open uploads; commit or delete some`);
     }
-    return this.#withRoom(known?.growthWith(piece) ?? piece.length, quotaBytes, () =>
+    return this.#withRoom(known, known?.growthWith(piece) ?? piece.length, quotaBytes, () =>
       (known ?? this.#add(id)).storePiece(piece, chunks),
     );
   }
 
   storeBytes(upload: Upload, extent: Extent, chunks: Buffer[], quotaBytes: number | undefined): Promise<void> {
-    return this.#withRoom(extent.length, quotaBytes, () => upload.storeBytes(extent, chunks));
+    return this.#withRoom(upload, extent.length, quotaBytes, () => upload.storeBytes(extent, chunks));
   }
 
   async remove(uploads: Upload[]): Promise<void> {
@@ -104,13 +104,24 @@ export class Uploads {
     return upload;
   }
 
-  #withRoom(growth: number, quotaBytes: number | undefined, write: () => Promise<void>): Promise<void> {
-    this.#requireQuota(growth, quotaBytes);
+  #withRoom(
+    upload: Upload | undefined,
+    growth: number,
+    quotaBytes: number | undefined,
+    write: () => Promise<void>,
+  ): Promise<void> {
+    this.#requireQuota(upload, growth, quotaBytes);
     return this.#disk.withRoom([[this.folder, growth]], write);
   }
 
-  #requireQuota(growth: number, quotaBytes: number | undefined): void {
+  #requireQuota(upload: Upload | undefined, growth: number, quotaBytes: number | undefined): void {
     if (quotaBytes === undefined || growth === 0 || this.#charge + growth <= quotaBytes) return;
+    if ((upload?.bytes ?? 0) + growth > quotaBytes) {
+      throw new Refusal(
+        'quota-exceeded',
+        `your quota of ${formatBytes(quotaBytes)} is too small for this file; ask the operator for more`,
+      );
+    }
     throw new Refusal(
       'quota-exceeded',
       `unfinished uploads would hold ${formatBytes(this.#charge + growth)}, over your quota of ` +

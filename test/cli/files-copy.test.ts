@@ -147,3 +147,28 @@ test('huge trees are cut into commits by count and by size', () => {
   expect([...batches(files(25_000, 1))].map(({ length }) => length)).toEqual([10_000, 10_000, 5000]);
   expect([...batches(files(3, 200 * 1024 * MiB))].map(({ length }) => length)).toEqual([2, 1]);
 });
+
+test.each([
+  [[], 1],
+  [['-n'], 0],
+])('put %j keeps a file that appears during the transfer, and publishes the rest', async (options, status) => {
+  const user = await userWith();
+  writeFiles(user.folder, { big: noise(6 * MiB), small: 'mine' });
+  const { held, release } = await holdAfter(user, 2 * MiB);
+  const { ended } = user.start('put', ...options, 'big', 'small', '/');
+  await held;
+  writeFiles(user.home, { big: 'theirs' });
+  release();
+  expect(await ended).toMatchObject({ status, stderr: status ? expect.stringContaining('"big" already exists') : '' });
+  expect(snapshot(user.home)).toEqual({ big: md5('theirs'), small: md5('mine') });
+});
+
+test('put says that the quota is too small for a file, and offers no resuming', async () => {
+  const { mig, folder, data } = await userWith();
+  writeFiles(folder, { big: noise(3_000_000), fits: noise(900_000) });
+  await mig('user', 'quota', 'admin', '1M', '--data', data.root);
+  const { status, stderr } = await mig('put', 'big');
+  expect([status, stderr]).toEqual([1, expect.stringContaining('quota of 1 MiB is too small')]);
+  expect(stderr).not.toContain('resume');
+  expect((await mig('put', 'fits')).status).toBe(0);
+});

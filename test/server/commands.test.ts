@@ -92,3 +92,10 @@ test('mistakes are refused with their cause', async () => {
     mistakes.map(async ([args, cause]) => expect(await mig(args, { env })).toMatchObject(failure(cause))),
   );
 });
+
+test('mig login says what it expected of a file that is not a profile', async () => {
+  const env = { MIG_PROFILE: join(scratchFolder(), 'profile') };
+  for (const input of ['hello', 'null', '{}']) {
+    expect(await mig(['login', '-'], { env, input })).toMatchObject(failure('is not a profile; expected'));
+  }
+});

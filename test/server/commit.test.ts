@@ -91,6 +91,8 @@ test('one bad change stops them all, and the uploads can be used again', async (
     [{ pieces: [pieceOf(0, 'abcX')] }, '409 bad-digest'],
     [{ pieces: [pieceOf(4, '\0')], size: 5 }, '409 bad-digest'],
     [{ upload: randomUUID() }, '409 bad-digest'],
+    [{ path: 'old', ifAbsent: true }, '412 precondition-failed'],
+    [{ path: 'old', ifAbsent: true, ifMatch }, '400 bad-request'],
     [{ path: 'folder' }, '409 is-folder'],
     [{ path: 'old/below' }, '409 not-folder'],
     [{ path: 'old', keep: 4, ifMatch }, '409 size-mismatch'],
@@ -107,8 +109,6 @@ test('one bad change stops them all, and the uploads can be used again', async (
   for (const [change, outcome] of cases) {
     expect((await client.commit([good, { ...other, ...change }])).outcome, JSON.stringify(change)).toBe(outcome);
   }
-  const twins = ['old', 'twin'].map((path) => ({ path, keep: 1, size: 1, pieces: [], ifMatch }));
-  expect((await client.commit(twins)).outcome).toBe('400 bad-request');
   expect(readdirSync(home).sort()).toEqual(['folder', 'old', 'twin']);
   expect(await client.etag('old')).toBe(ifMatch);
   expect((await client.commit([good, other])).outcome).toBe('200');
@@ -244,4 +244,31 @@ test('readers see each commit whole, or are cut off', async () => {
     }
   };
   await Promise.all([read(), read(), write().finally(() => (isWriting = false))]);
+});
+
+test('a change to a file with hard links reaches only the named path, and keeps holes and permissions', async () => {
+  const { data } = await serve();
+  const client = await addClient(data, { name: 'bob', quotaBytes: MiB });
+  const at = (name: string): string => join(data.home('bob'), name);
+  writeFileSync(at('snapshot'), 'abcd', { mode: 0o640 });
+  const names = ['one', 'two', 'ranged', 'cut'];
+  for (const name of names) linkSync(at('snapshot'), at(name));
+  const patch = { keep: 3, size: 4, ifMatch: await client.etag('one') };
+  const reply = await client.commit([
+    { path: 'one', ...patch, ...(await client.stage({ 0: '1' })) },
+    { path: 'two', ...patch, ...(await client.stage({ 3: '2' })) },
+  ]);
+  expect(JSON.parse(reply.text).files[1].etag).toBe(await client.etag('two'));
+  expect((await client.put('ranged', 'R', { 'content-range': 'bytes 1-1/*' })).outcome).toBe('204');
+  expect(await client.outcome('POST', 'cut?truncate=2')).toBe('204');
+  const contents = ['snapshot', ...names].map((name) => readFileSync(at(name), 'utf8'));
+  expect(contents).toEqual(['abcd', '1bc\0', 'abc2', 'aRcd', 'ab']);
+  expect(statSync(at('one')).mode).toBe(statSync(at('snapshot')).mode);
+
+  await client.put('sparse', 'far', { 'content-range': `bytes ${8 * MiB}-${8 * MiB + 2}/*` });
+  linkSync(at('sparse'), at('sparse twin'));
+  expect((await client.put('sparse', 'N', { 'content-range': 'bytes 0-0/*' })).outcome).toBe('204');
+  expect(readFileSync(at('sparse'), 'latin1').replace(/\0+/, ' ')).toBe('N far');
+  expect(statSync(at('sparse')).blocks * 512).toBeLessThan(MiB);
+  expect(readdirSync(join(data.staging, 'bob/uploads'))).toEqual([]);
 });
