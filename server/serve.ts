@@ -53,6 +53,7 @@ export interface RunningServer {
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
+const LOCAL_PILOT_START_MS = 30_000;
 const DEFAULT_GRACE_MS = 10_000;
 const TIDY_MS = 60_000;
 const REVOCATION_CHECK_MS = 1000;
@@ -152,6 +153,7 @@ async function start(
   if (tls) atClose(repeat(log, options.tls ? HOUR_MS : DAY_MS, renewCertificate));
   atClose(() => grid.stopWaiting());
   log.info({ url, listen: app.server.address(), data: data.root }, 'listening');
+  if (token) grid.localPilotDueAt = Date.now() + LOCAL_PILOT_START_MS;
   // An operator's certificate may bear only the public name.
   const nearUrl = options.tls ? url : address.nearUrl(port);
   return { url, localResource: token ? { url: nearUrl, caPem: site.caPem, token, slots } : undefined };

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
+import { lastStatusOf } from '../../protocol/http/transient.ts';
 import type { Submitted } from '../../protocol/jobs/api.ts';
 import { shellQuote } from '../../protocol/jobs/bootstrap.ts';
 import { emptyJob } from '../../protocol/jobs/mrsl/read.ts';
@@ -71,7 +72,7 @@ async function queue({ api }: JobSession, jobs: JobSpec[], key: string): Promise
     return await api.submit({ key, jobs });
   } catch (error) {
     if (codeOf(error) !== 'unreachable') throw error;
-    if (messageOf(error).includes('answered 429')) {
+    if (lastStatusOf(error) === 429) {
       throw new MigError('queue-full', `${messageOf(error)}. Nothing was submitted; wait for room with --patience 1h`);
     }
     throw new MigError(

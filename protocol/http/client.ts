@@ -92,7 +92,7 @@ export class HttpClient {
       if (PASSING_STATUSES.has(head.status)) {
         if (head.status === 429 || head.status === 503) this.origin(address).slowDown();
         const said = explanationIn(body).message;
-        throw new Transient(`it answered ${head.status}${said ? ` (${said})` : ''}`, retryAfterMs(head));
+        throw new Transient(`it answered ${head.status}${said ? ` (${said})` : ''}`, retryAfterMs(head), head.status);
       }
       const { location } = head.headers;
       if (!REDIRECTS.has(head.status) || !location || call.method !== 'GET') throw new Refusal(address, head, body);

@@ -143,6 +143,7 @@ export class Origin {
       throw new MigError(
         'unreachable',
         `gave up on ${this.name} after ${formatDuration(patienceMs)}: ${failure.message}`,
+        { cause: failure },
       );
     const pause = Math.min(Math.max(backoff, failure.retryAfterMs), left, LONGEST_PAUSE_MS);
     if (!this.announced && waited + pause >= QUIET_OUTAGE_MS) {

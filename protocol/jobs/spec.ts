@@ -1,11 +1,12 @@
 /** The job model. Every job language is translated into it, and the API takes it as JSON. */
 import { z } from 'zod';
 
+const NO_NUL = 'must not hold a NUL character';
 const text = z
   .string()
   .min(1)
   .max(8192)
-  .regex(/^[^\0]*$/);
+  .regex(/^[^\0]*$/, NO_NUL);
 const count = z.number().int().positive();
 const MAX_LIST = 100_000;
 
@@ -25,7 +26,7 @@ export const jobSpecSchema = z.strictObject({
   name: z
     .string()
     .max(255)
-    .regex(/^[^\p{Cc}/]*$/u)
+    .regex(/^[^\p{Cc}/]*$/u, 'must not hold a slash or a control character')
     .optional(),
   project: text.optional(),
   /** Lines for one shell. */
@@ -35,7 +36,7 @@ export const jobSpecSchema = z.strictObject({
         .string()
         .min(1)
         .max(1_000_000)
-        .regex(/^[^\0]*$/),
+        .regex(/^[^\0]*$/, NO_NUL),
     )
     .min(1)
     .max(10_000),
@@ -68,11 +69,11 @@ export const jobSpecSchema = z.strictObject({
   environment: z
     .array(
       z.strictObject({
-        name: z.string().regex(/^[A-Za-z_]\w*$/),
+        name: z.string().regex(/^[A-Za-z_]\w*$/, 'must be letters, digits and "_", and not start with a digit'),
         value: z
           .string()
           .max(100_000)
-          .regex(/^[^\0]*$/),
+          .regex(/^[^\0]*$/, NO_NUL),
       }),
     )
     .max(1000)

@@ -58,6 +58,8 @@ export class Grid {
   /** How many jobs of each user have not ended. */
   readonly pending = new Map<string, number>();
   isStopping = false;
+  /** Until when the pilot of --local-slots is taken to be on its way, if it has not connected. */
+  localPilotDueAt = 0;
   readonly #authenticator: Authenticator;
   #tickedAt = 0;
 

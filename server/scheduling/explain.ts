@@ -2,6 +2,7 @@
 import type { Explanation } from '../../protocol/jobs/api.ts';
 import type { Grid } from '../jobs/grid.ts';
 import type { Job } from '../jobs/job.ts';
+import { LOCAL_RESOURCE } from './catalog.ts';
 import { allHosts, closure, congestion, hostOf, resourceRefusals, unmetNeeds } from './matching.ts';
 import { Line } from './queue.ts';
 
@@ -9,8 +10,14 @@ function lineFor(owner: string, requirements: string): Line {
   return new Line('', { owner, requirements, suspects: [], since: 0 });
 }
 
-/** Nothing if some connected pilot could run the job once it has room. */
+function isLocalPilotStarting(grid: Grid): boolean {
+  if (Date.now() >= grid.localPilotDueAt) return false;
+  return ![...grid.pilots.values()].some((pilot) => pilot.resource === LOCAL_RESOURCE && hostOf(grid, pilot));
+}
+
+/** Nothing if some connected pilot could run the job once it has room, or if it is too early to tell. */
 export function whyNoPilotCould(grid: Grid, owner: string, requirements: string): string | undefined {
+  if (isLocalPilotStarting(grid)) return undefined;
   const line = lineFor(owner, requirements);
   let nearest: { name: string; unmet: string[] } | undefined;
   for (const pilot of grid.pilots.values()) {

@@ -10,7 +10,7 @@ import { DataFolder } from '../../server/data-folder.ts';
 import { nameMatcher } from '../../server/jobs/wildcard.ts';
 import { startServer } from '../../server/serve.ts';
 import { bodyOf, gridAt, PATIENTLY, ScriptedPilot, startGrid, type User } from './grid-harness.ts';
-import { Client, SEED, scratchFolder, writeFiles } from './harness.ts';
+import { Client, SEED, scratchFolder, serve, writeFiles } from './harness.ts';
 
 const GiB = 1024 ** 3;
 
@@ -246,4 +246,11 @@ test('wildcards agree with a glob library, and stay quick where its regular expr
   );
   fc.assert(agrees, { seed: SEED, numRuns: 5000 });
   expect(nameMatcher(`${'*a'.repeat(100)}b`)('a'.repeat(255))).toBe(false);
+});
+
+test.each([0, 1])('with %i local slots, a submission warns of no pilot unless one is starting', async (localSlots) => {
+  const { client } = await serve({ localSlots });
+  const body = JSON.stringify({ jobs: [{ commands: ['true'] }] });
+  const reply = await client.send('POST', '/api/jobs', { 'content-type': 'application/json' }, body);
+  expect(JSON.parse(reply.text).jobs[0].warnings).toEqual(localSlots ? [] : [expect.stringContaining('no pilot')]);
 });
