@@ -6,6 +6,7 @@
 #include "shim.h"
 
 static bool complete_if_handle(struct aiocb *request, int opcode) {
+  if (opcode != LIO_NOP) fill_for_kernel((const void *)request->aio_buf, request->aio_nbytes);
   if (opcode == LIO_NOP || input_of_handle(request->aio_fildes) == NOT_AN_INPUT) return false;
   struct iovec part = {(void *)request->aio_buf, request->aio_nbytes};
   long result = request->aio_offset < 0 ? -EINVAL

@@ -1,11 +1,17 @@
 {
   'variables': {
     'core': ['inputs.c', 'pager.c', 'text.c'],
+    'common': ['handles.c', 'offset.c', 'program.c', 'regions.c'],
     'wrappers': [
-      'aio.c', 'attributes.c', 'control.c', 'copy.c', 'environment.c', 'exec.c', 'listing.c', 'map.c', 'next.c',
-      'offset.c', 'open.c', 'program.c', 'read.c', 'rename.c', 'spawn.c', 'streams.c', 'syscall.c', 'walk.c', 'write.c',
+      'aio.c', 'attributes.c', 'control.c', 'copy.c', 'environment.c', 'exec.c', 'faults.c', 'filter.c', 'listing.c',
+      'map.c', 'next.c', 'open.c', 'read.c', 'rename.c', 'seek.c', 'spawn.c', 'streams.c', 'syscall.c', 'walk.c', 'write.c',
     ],
-    'old_start': '-Wl,--wrap=__libc_start_main',
+    'listener': [
+      'start.c', 'listener/caller.c', 'listener/calls.c', 'listener/door.c', 'listener/locks.c', 'listener/names.c',
+      'listener/paths.c', 'listener/swaps.c',
+    ],
+    # See start.c. Before glibc 2.34, threads are in a library of their own.
+    'for_old_glibc': ['-Wl,--wrap=__libc_start_main', '-Wl,--no-as-needed', '-l:libpthread.so.0'],
     # The tests also build with -Dsanitize=1, for ASan and UBSan.
     'sanitize%': 0,
   },
@@ -28,9 +34,15 @@
     ],
   },
   'targets': [
-    { 'target_name': 'mig-shim', 'type': 'loadable_module', 'sources': ['<@(core)', '<@(wrappers)'] },
-    { 'target_name': 'mig-audit', 'type': 'loadable_module', 'sources': ['<@(core)', 'audit.c'] },
-    { 'target_name': 'mig-exec', 'type': 'executable', 'sources': ['launcher.c', 'start.c'], 'ldflags': ['<(old_start)'] },
-    { 'target_name': 'mig-job', 'type': 'executable', 'sources': ['supervisor.c', 'start.c', 'text.c'], 'ldflags': ['<(old_start)'] },
+    {'target_name': 'mig-shim', 'type': 'loadable_module', 'sources': ['<@(core)', '<@(common)', '<@(wrappers)']},
+    {'target_name': 'mig-audit', 'type': 'loadable_module', 'sources': ['<@(core)', 'audit.c']},
+    {
+      'target_name': 'mig-exec', 'type': 'executable', 'libraries': ['<@(for_old_glibc)'],
+      'sources': ['<@(core)', '<@(common)', '<@(listener)', 'launcher.c'],
+    },
+    {
+      'target_name': 'mig-job', 'type': 'executable', 'libraries': ['<@(for_old_glibc)'],
+      'sources': ['<@(core)', '<@(common)', '<@(listener)', 'supervisor.c'],
+    },
   ],
 }

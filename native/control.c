@@ -37,7 +37,7 @@ static void mark_in_use(int fd, void *in_use) {
 static void close_unused_lockers(void) {
   bool in_use[MAX_LOCKED_INPUTS];
   for (int i = 0; i < MAX_LOCKED_INPUTS; i++) in_use[i] = !LOAD(lockers[i]); /* spares those made meanwhile */
-  each_descriptor(mark_in_use, in_use);
+  each_descriptor(OWN_DESCRIPTORS, mark_in_use, in_use);
   for (int i = 0; i < MAX_LOCKED_INPUTS; i++) {
     uint64_t locker = in_use[i] ? 0 : __atomic_exchange_n(lockers + i, 0, __ATOMIC_ACQ_REL);
     if (locker && is_intact(locker)) KERNEL(SYS_close, (int)locker);

@@ -10,6 +10,14 @@
 enum { OWN_VARIABLES = 4 };
 static const char *const own_names[OWN_VARIABLES] = {"LD_PRELOAD=", "LD_AUDIT=", "ASAN_OPTIONS=", "MIG_PAGER="};
 
+long judge_program(int folder, const char *path, char *const environment[]) {
+  long verdict = pager_address() ? examine_program(folder, path) : BYPASS_NONE;
+  if (verdict != BYPASS_NONE || !pager_address()) return verdict;
+  /* After a chroot, the loader would not find us. */
+  bool without_shim = leaves_the_run(environment) || KERNEL(SYS_access, own_path(), F_OK);
+  return without_shim && !KERNEL(SYS_faccessat, folder, path, X_OK) ? BYPASS_ASKED : BYPASS_NONE;
+}
+
 /* By the off switch, or as the command of a `mig run` inside this one. */
 bool leaves_the_run(char *const environment[]) {
   const char *setting = variable_in(environment, "MIG_SHIM"), *pager = variable_in(environment, "MIG_PAGER");
@@ -40,7 +48,8 @@ static char *write_list(char *entry, const char *name, const char *list, const c
 
 static size_t length_of(const char *text) { return text ? strlen(text) : 0; }
 
-/* The shim is not `wanted` once every input is real. It is then taken out: musl's loader would fail on it. */
+/* The shim is not `wanted` under the listener, or once every input is real. It is then taken out: musl's loader would
+ * fail on it. */
 long with_shim_environment(char *const environment[], bool wanted, long (*start)(char *const environment[], void *),
                            void *context) {
   const char *address = pager_address(), *pager = variable_in(environment, "MIG_PAGER");
@@ -85,7 +94,8 @@ static long adopt_own_variables(char *const environment[], __attribute__((unused
 
 /* glibc starts the shell for these two internally, with the process's own environment. */
 static long prepare_shell(void) {
-  long verdict = prepare_program(AT_FDCWD, "/bin/sh", environ);
+  long verdict = judge_program(AT_FDCWD, "/bin/sh", environ);
+  if (verdict > 0) verdict = make_inputs_real(verdict, "/bin/sh") ?: verdict;
   return verdict < 0 ? to_libc(verdict)
                      : with_shim_environment(environ, verdict == BYPASS_NONE, adopt_own_variables, NULL);
 }

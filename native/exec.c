@@ -34,9 +34,12 @@ long shim_execveat(int folder, const char *path, char *const arguments[], char *
   long failure = by_descriptor ? make_runnable(folder) : 0;
   if (failure) return failure;
   char link[DESCRIPTOR_PATH_BYTES];
-  long verdict = prepare_program(folder, by_descriptor ? descriptor_path(link, folder) : path, environment);
+  long verdict = judge_program(folder, by_descriptor ? descriptor_path(link, folder) : path, environment);
   if (verdict < 0) return verdict;
-  if (verdict != BYPASS_NONE) each_descriptor(lend_if_inherited, &failure);
+  if (verdict != BYPASS_NONE && (verdict >= BYPASS_FOREIGN || !come_under_listener())) {
+    failure = make_inputs_real(verdict, path);
+    if (!failure) each_descriptor(OWN_DESCRIPTORS, lend_if_inherited, &failure);
+  }
   return failure
              ?: with_shim_environment(environment, verdict == BYPASS_NONE, enter,
                                       &(struct call){folder, flags, path, arguments, NULL});

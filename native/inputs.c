@@ -45,8 +45,8 @@ long input_at(int folder, const char *path, int at_flags) {
   return KERNEL(SYS_newfstatat, folder, path, &seen, at_flags) ? NOT_AN_INPUT : input_of_inode(&seen);
 }
 
-void each_descriptor(void (*visit)(int fd, void *context), void *context) {
-  long folder = KERNEL(SYS_openat, AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+void each_descriptor(const char *folder_path, void (*visit)(int fd, void *context), void *context) {
+  long folder = KERNEL(SYS_openat, AT_FDCWD, folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;
   _Alignas(struct dirent64) char records[1024];
   for (long filled; (filled = KERNEL(SYS_getdents64, folder, records, sizeof records)) > 0;) {

@@ -88,9 +88,22 @@ enum {
   OP_LEND,     /* `length`: a loan or 0, `offset`, argument: open flags -> the real file, value: the loan */
   OP_RECLAIM,  /* `length`: a loan -> value: the offset that its borrowers reached */
   OP_MOVED,    /* payload: a path that a stand-in or a folder was moved or linked to */
+  OP_TOUCH,    /* as OP_MAP, for a fault -> the same, and payload: the start and end of all that is filled around it */
 };
 
-enum { BYPASS_NONE, BYPASS_STATIC, BYPASS_FOREIGN, BYPASS_GO, BYPASS_PRIVILEGED, BYPASS_UNREADABLE, BYPASS_ASKED };
+/* Why a program will not use the shim. The listener can serve it, up to BYPASS_FOREIGN. */
+enum {
+  BYPASS_NONE,
+  BYPASS_STATIC,
+  BYPASS_OTHER_LIBC,
+  BYPASS_GO,
+  BYPASS_SANDBOX,
+  BYPASS_ASKED,
+  BYPASS_FOREIGN,
+  BYPASS_PRIVILEGED,
+  BYPASS_UNREADABLE,
+  BYPASS_ELSEWHERE
+};
 
 enum { TOKEN_BYTES = 32, MAX_PAYLOAD_BYTES = 8 << 20, LOAN_COUNT = 1 << 17 };
 

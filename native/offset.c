@@ -8,10 +8,10 @@
 static const long PARKED_FROM = 1L << 62, LOAN_SPAN = 1L << 44;
 
 static long parking_place(long loan) { return PARKED_FROM + loan * LOAN_SPAN + LOAN_SPAN / 2; }
-static long loan_at(long offset) { return offset >= PARKED_FROM ? (offset - PARKED_FROM) / LOAN_SPAN : 0; }
+long loan_at(long offset) { return offset >= PARKED_FROM ? (offset - PARKED_FROM) / LOAN_SPAN : 0; }
 
 /* `offset` is what a relative seek gave; the distance that it moved from the parking place carries over. */
-static long unpark(int fd, long input, long offset) {
+long unpark(int fd, long input, long offset) {
   long loan = loan_at(offset);
   if (!loan) return offset;
   struct question question = {.request = {.operation = OP_RECLAIM, .input = (uint32_t)input, .length = (uint64_t)loan}};
@@ -42,24 +42,3 @@ long claim(int fd, long input, size_t length) {
 void give_back(int fd, size_t length) {
   if (length) KERNEL(SYS_lseek, fd, -(long)length, SEEK_CUR);
 }
-
-long shim_lseek(int fd, off_t offset, int whence) {
-  if (whence != SEEK_END && whence != SEEK_DATA && whence != SEEK_HOLE) {
-    long result = KERNEL(SYS_lseek, fd, offset, whence);
-    long input = whence == SEEK_CUR && loan_at(result) ? input_of_handle(fd) : NOT_AN_INPUT;
-    return input < 0 ? lookup_failure(input, result) : unpark(fd, input, result);
-  }
-  /* The kernel would answer these from the handle itself, which is one hole of the size that the input once had. */
-  long input = input_of_handle(fd);
-  if (input == NOT_AN_INPUT) return KERNEL(SYS_lseek, fd, offset, whence);
-  long size = input < 0 ? input : input_size(input);
-  if (size < 0) return size;
-  if (whence == SEEK_END)
-    return __builtin_add_overflow(size, offset, &offset) ? -EINVAL : KERNEL(SYS_lseek, fd, offset, SEEK_SET);
-  if (offset < 0 || offset >= size) return -ENXIO;
-  return KERNEL(SYS_lseek, fd, whence == SEEK_DATA ? offset : size, SEEK_SET);
-}
-
-EXPORT off_t lseek(int fd, off_t offset, int whence) { return to_libc(shim_lseek(fd, offset, whence)); }
-ALIAS(lseek64, lseek);
-ALIAS(__lseek, lseek);

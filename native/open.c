@@ -5,9 +5,6 @@
 
 #include "shim.h"
 
-/* The access mode that the program asked for is kept in the handle's I/O signal, which files never send. */
-int handle_access(int fd) { return (int)KERNEL(SYS_fcntl, fd, F_GETSIG) - 1; }
-
 long open_input(long input, int flags) {
   long fd =
       ask_for_descriptor((struct request){.operation = OP_OPEN, .input = (uint32_t)input, .argument = (uint32_t)flags});

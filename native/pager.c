@@ -86,7 +86,7 @@ static long send_request(int fd, const struct request *request, const void *payl
   return 0;
 }
 
-static long receive(int fd, void *into, size_t length, int *descriptor) {
+long receive(int fd, void *into, size_t length, int *descriptor) {
   union {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int))];
@@ -104,17 +104,28 @@ static long receive(int fd, void *into, size_t length, int *descriptor) {
   return 0;
 }
 
-static long connect_to_pager(void) {
+/* An abstract name, padded to full length because versions of Node disagree on how to end a shorter one. */
+void name_socket(struct sockaddr_un *name, char which) {
+  *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+  memset(name->sun_path + 1, which, sizeof name->sun_path - 1);
+  memcpy(name->sun_path + 1, pager_address(), NAME_BYTES);
+}
+
+bool is_token(const char token[static TOKEN_BYTES]) {
+  char difference = 0;
+  for (int i = 0; i < TOKEN_BYTES; i++) difference |= token[i] ^ pager_address()[NAME_BYTES + i];
+  return !difference;
+}
+
+long connect_to_run(char which) {
   const char *address = pager_address();
   if (!address) return -ENOENT;
   long result = KERNEL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (result < 0) return result;
   int fd = move_out_of_the_way((int)result);
 
-  /* An abstract name, padded to full length because versions of Node disagree on how to end a shorter one. */
-  struct sockaddr_un name = {.sun_family = AF_UNIX};
-  memset(name.sun_path + 1, '.', sizeof name.sun_path - 1);
-  memcpy(name.sun_path + 1, address, NAME_BYTES);
+  struct sockaddr_un name;
+  name_socket(&name, which);
   do result = KERNEL(SYS_connect, fd, &name, sizeof name);
   while (result == -EINTR);
   struct request hello = {.operation = OP_HELLO, .argument = LAYOUT_VERSION, .payload_bytes = TOKEN_BYTES};
@@ -141,7 +152,7 @@ void note_lost_call(void) {
 long ask(struct question *question) {
   bool own_process = KERNEL(SYS_getpid) == idle_owner;
   long fd = own_process ? take_idle() : -1;
-  if (fd < 0) fd = connect_to_pager();
+  if (fd < 0) fd = connect_to_run('.');
   question->descriptor = -1;
   long result = fd < 0 ? fd : exchange((int)fd, question);
   if (fd >= 0 && (result || !own_process || !keep_idle((int)fd))) KERNEL(SYS_close, fd);

@@ -1,5 +1,5 @@
-/* Looks at a program before it starts. If it is an input, it is made real, since the kernel reads it itself. If it will
- * not load the shim, or goes round it, every input is: it would otherwise take them for sockets. */
+/* Looks at a program before it starts. If it is an input, it is made real, since the kernel reads it itself. The
+ * verdict says whether it will load the shim and use it. If not, it would take the inputs for sockets. */
 #include <elf.h>
 
 #include "shim.h"
@@ -41,7 +41,7 @@ static int examine_elf(int fd, const Elf64_Ehdr *file) {
     if (segment->p_type != PT_INTERP) continue;
     char loader[SCRIPT_LINE_BYTES] = {0};
     read_exactly(fd, loader, MIN(segment->p_filesz, sizeof loader - 1), segment->p_offset);
-    verdict = strstr(loader, "ld-musl") || strstr(loader, "uClibc") ? BYPASS_FOREIGN : BYPASS_NONE;
+    verdict = strstr(loader, "ld-musl") || strstr(loader, "uClibc") ? BYPASS_OTHER_LIBC : BYPASS_NONE;
   }
   return has_go_section(fd, file) ? BYPASS_GO : verdict;
 }
@@ -54,10 +54,22 @@ static bool gains_privilege(int fd, const struct stat *seen) {
          (user && KERNEL(SYS_fgetxattr, fd, "security.capability", NULL, 0) > 0);
 }
 
-/* Both are static. ldconfig reads no input, and the loader, run by ldd or by hand, honours LD_PRELOAD. */
+static const char *name_of(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+/* `names` has a space before and after each. */
+static bool is_among(const char *name, const char *names) {
+  size_t length = strlen(name);
+  for (; (names = strchr(names, ' ')); names++)
+    if (starts_with(names + 1, name) && names[length + 1] == ' ') return true;
+  return false;
+}
+
+/* These are static. ldconfig reads no input, and the loader, run by ldd or by hand, honours LD_PRELOAD. */
 static bool is_part_of_glibc(const char *path) {
-  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-  return !strcmp(name, "ldconfig") || !strcmp(name, "ldconfig.real") || starts_with(name, "ld-linux-x86-64.so");
+  return is_among(name_of(path), " ldconfig ldconfig.real ld-linux-x86-64.so.2 ");
 }
 
 static long examine(int folder, const char *path, int depth) {
@@ -70,6 +82,8 @@ static long examine(int folder, const char *path, int depth) {
     if (failure || (failure = KERNEL(SYS_newfstatat, folder, path, &seen, 0))) return failure;
   }
   if (!S_ISREG(seen.st_mode) || is_part_of_glibc(path)) return BYPASS_NONE;
+  if (is_among(name_of(path), " docker podman nerdctl ")) return BYPASS_ELSEWHERE;
+  bool sandboxes = is_among(name_of(path), " bwrap unshare ch-run ");
   long fd = KERNEL(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) return KERNEL(SYS_faccessat, folder, path, X_OK) ? BYPASS_NONE : BYPASS_UNREADABLE;
 
@@ -82,17 +96,16 @@ static long examine(int folder, const char *path, int depth) {
   if (starts_with(start.line, ELFMAG))
     verdict = gains_privilege((int)fd, &seen) ? BYPASS_PRIVILEGED : examine_elf((int)fd, &start.elf);
   KERNEL(SYS_close, fd);
+  if (sandboxes && verdict == BYPASS_NONE)
+    return BYPASS_SANDBOX; /* inside, the shim may find neither itself nor the pager */
   if (!starts_with(start.line, "#!") || depth == MAX_SCRIPT_DEPTH) return verdict;
   char *interpreter = start.line + 2 + strspn(start.line + 2, " \t");
   interpreter[strcspn(interpreter, " \t\n")] = 0;
   return examine(folder, interpreter, depth + 1);
 }
 
-long prepare_program(int folder, const char *path, char *const environment[]) {
-  if (!pager_address()) return BYPASS_NONE;
-  long verdict = examine(folder, path, 0);
-  if (verdict == BYPASS_NONE && leaves_the_run(environment) && !KERNEL(SYS_faccessat, folder, path, X_OK))
-    verdict = BYPASS_ASKED;
-  if (verdict <= BYPASS_NONE) return verdict;
-  return attach() ?: tell((struct request){.operation = OP_BYPASS, .argument = (uint32_t)verdict}, path) ?: verdict;
+long examine_program(int folder, const char *path) { return examine(folder, path, 0); }
+
+long make_inputs_real(long verdict, const char *path) {
+  return attach() ?: tell((struct request){.operation = OP_BYPASS, .argument = (uint32_t)verdict}, path);
 }

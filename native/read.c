@@ -1,6 +1,4 @@
 /* Reading a handle fails with EBADF; the bytes then come from the shared cache or, on a miss, from the pager. */
-#include <limits.h>
-
 #include "shim.h"
 
 /* The controller sees a larger read as a sequence of these, so it need not fit in the cache. */
@@ -90,16 +88,6 @@ static long read_input(long input, char *into, size_t length, uint64_t offset) {
   return (long)done;
 }
 
-long vector_bytes(const struct iovec *parts, int count) {
-  if (count < 0 || count > IOV_MAX) return -EINVAL;
-  size_t total = 0;
-  for (int i = 0; i < count; i++) {
-    if (parts[i].iov_len > SSIZE_MAX) return -EINVAL;
-    total = MIN(total + parts[i].iov_len, MAX_TRANSFER_BYTES);
-  }
-  return (long)total;
-}
-
 long read_refused(long result, int fd, const struct iovec *parts, int count, off_t offset) {
   if (result != -EBADF) return result;
   long input = input_of_handle(fd);
@@ -127,35 +115,42 @@ static ssize_t finish_read(long result, int fd, void *into, size_t length, off_t
 }
 
 EXPORT ssize_t read(int fd, void *into, size_t length) {
+  fill_for_kernel(into, length);
   return finish_read(REAL(read, fd, into, length), fd, into, length, AT_OWN_OFFSET);
 }
 ALIAS(__read, read);
 
 EXPORT ssize_t pread(int fd, void *into, size_t length, off_t offset) {
+  fill_for_kernel(into, length);
   return finish_read(REAL(pread, fd, into, length, offset), fd, into, length, offset);
 }
 ALIAS(pread64, pread);
 ALIAS(__pread64, pread);
 
 EXPORT ssize_t __read_chk(int fd, void *into, size_t length, size_t room) {
+  fill_for_kernel(into, length);
   return finish_read(REAL(__read_chk, fd, into, length, room), fd, into, length, AT_OWN_OFFSET);
 }
 
 EXPORT ssize_t __pread_chk(int fd, void *into, size_t length, off_t offset, size_t room) {
+  fill_for_kernel(into, length);
   return finish_read(REAL(__pread_chk, fd, into, length, offset, room), fd, into, length, offset);
 }
 ALIAS(__pread64_chk, __pread_chk);
 
 EXPORT ssize_t readv(int fd, const struct iovec *parts, int count) {
+  fill_vector_for_kernel(parts, (size_t)count);
   return to_libc(read_refused(REAL(readv, fd, parts, count), fd, parts, count, AT_OWN_OFFSET));
 }
 
 EXPORT ssize_t preadv(int fd, const struct iovec *parts, int count, off_t offset) {
+  fill_vector_for_kernel(parts, (size_t)count);
   return to_libc(read_refused(REAL(preadv, fd, parts, count, offset), fd, parts, count, offset));
 }
 ALIAS(preadv64, preadv);
 
 EXPORT ssize_t preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags) {
+  fill_vector_for_kernel(parts, (size_t)count);
   return to_libc(read_refused(REAL(preadv2, fd, parts, count, offset, flags), fd, parts, count, offset));
 }
 ALIAS(preadv64v2, preadv2);

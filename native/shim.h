@@ -28,6 +28,7 @@
 #define ALIAS(name, target) EXPORT extern __typeof__(target) alias_##name __asm__(#name) __attribute__((alias(#target)))
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f) {
@@ -41,6 +42,9 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 #define KERNEL_PADDED(number, a, b, c, d, e, f, ...) \
   raw_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define KERNEL(...) KERNEL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+/* Newer than the oldest headers that we build with. */
+enum { SYSCALL_IO_URING_SETUP = 425, SYSCALL_CLONE3 = 435, SYSCALL_CLOSE_RANGE = 436, SYSCALL_OPENAT2 = 437 };
 
 static inline bool is_error(long result) { return result < 0 && result > -4096; }
 
@@ -70,6 +74,7 @@ const char *own_path(void);
   })
 
 /* text.c: snprintf may allocate, and is not safe in a signal handler. */
+#define OWN_DESCRIPTORS "/proc/thread-self/fd"
 enum { DESCRIPTOR_PATH_BYTES = 40 };
 char *append_number(char *end, uint64_t number);
 char *descriptor_path(char path[static DESCRIPTOR_PATH_BYTES], int fd);
@@ -89,6 +94,11 @@ struct question {
   int descriptor;
 };
 const char *pager_address(void); /* NULL outside a run */
+struct sockaddr_un;
+void name_socket(struct sockaddr_un *name, char which); /* '.' for the pager's, 'l' for the listener's */
+long connect_to_run(char which);
+bool is_token(const char token[static TOKEN_BYTES]);
+long receive(int fd, void *into, size_t length, int *descriptor);
 long ask(struct question *question);
 long ask_for_descriptor(struct request request); /* close-on-exec, with the lowest free number */
 long tell(struct request request, const char *text);
@@ -110,16 +120,22 @@ static inline bool is_real(long input) { return LOAD(input_entry(input)->flags) 
 static inline long lookup_failure(long lookup, long real_result) {
   return lookup == NOT_AN_INPUT ? real_result : lookup;
 }
-void each_descriptor(void (*visit)(int fd, void *context), void *context);
+void each_descriptor(const char *folder_path, void (*visit)(int fd, void *context), void *context);
 
 /* open.c */
 long open_input(long input, int flags);
 long open_refused(long result, int folder, const char *path, int flags, mode_t mode);
 long input_refused_at(long error, int folder, const char *path);
 bool may_have_reopened_handle(void);
-int handle_access(int fd);
 
-/* offset.c */
+/* handles.c */
+int handle_access(int fd);
+long may_map(int fd, int protection, int flags); /* whether it is for shared writing, or -errno */
+long vector_bytes(const struct iovec *parts, int count);
+
+/* offset.c, seek.c */
+long loan_at(long offset);
+long unpark(int fd, long input, long offset);
 long claim(int fd, long input, size_t length);
 void give_back(int fd, size_t length);
 long shim_lseek(int fd, off_t offset, int whence);
@@ -127,7 +143,6 @@ long lend_real_file(int fd, long input);
 
 /* read.c, write.c, copy.c */
 enum { AT_OWN_OFFSET = -1, MAX_TRANSFER_BYTES = 0x7ffff000 };
-long vector_bytes(const struct iovec *parts, int count);
 long read_refused(long result, int fd, const struct iovec *parts, int count, off_t offset);
 long write_refused(long result, int fd, const struct iovec *parts, int count, off_t offset, int rwf_flags);
 long copy_refused(long result, int from, off_t *from_offset, int to, off_t *to_offset, size_t length);
@@ -147,9 +162,38 @@ long shim_fchmod(int fd, mode_t mode);
 long shim_fchown(int fd, uid_t owner, gid_t group);
 long shim_utimensat(int folder, const char *path, const struct timespec times[2], int flags);
 
-/* control.c, map.c, listing.c, rename.c, streams.c */
+/* regions.c */
+struct region {
+  uint64_t start, end, offset, inode;
+  int protection;
+  bool shared;
+  char name[64];
+};
+long each_region(int maps, bool (*go_on)(const struct region *, void *), void *context);
+long find_region(const char *maps_path, uintptr_t address, struct region *region); /* or the next one after it */
+long filled_file(long input, uint64_t offset, size_t length, bool shared_writing);
+long fill_before_growth(const char *maps_path, uintptr_t address, size_t length);
+
+/* map.c, faults.c */
+extern unsigned pieces_filled;
+long shim_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
+long change_mappings(long number, void *address, size_t length, long c, long d, long e, long f);
+long fill_touched_page(const void *address); /* 0, NOT_AN_INPUT or -errno */
+void fill_for_kernel(const void *buffer, size_t length);
+void fill_vector_for_kernel(const struct iovec *parts, size_t count);
+bool catch_faults(void);
+
+/* filter.c. A process asks whether it is under this run's listener by seeking on a descriptor that cannot exist. */
+enum { LISTENER_PROBE_FD = -0x6d6967 };
+static inline long listener_mark(void) {
+  uint32_t letters[2];
+  memcpy(letters, pager_address() + sizeof "mig-", sizeof letters);
+  return hash_pair(letters[0], letters[1]);
+}
+bool come_under_listener(void);
+
+/* control.c, listing.c, rename.c, streams.c */
 long shim_fcntl(int fd, int command, long argument);
-long mmap_refused(long result, void *address, size_t length, int protection, int flags, int fd, off_t offset);
 long shim_mremap(void *address, size_t old_length, size_t length, int flags, void *target);
 long shim_getdents64(int fd, void *records, size_t room);
 long after_naming(long result, int folder, const char *path);
@@ -157,7 +201,9 @@ long shim_renameat2(int from_folder, const char *from, int to_folder, const char
 void patch_streams(void);
 
 /* program.c, environment.c, exec.c */
-long prepare_program(int folder, const char *path, char *const environment[]); /* BYPASS_* or -errno */
+long examine_program(int folder, const char *path); /* BYPASS_* or -errno */
+long make_inputs_real(long verdict, const char *path);
+long judge_program(int folder, const char *path, char *const environment[]);
 bool leaves_the_run(char *const environment[]);
 long with_shim_environment(char *const environment[], bool wanted, long (*start)(char *const environment[], void *),
                            void *context);

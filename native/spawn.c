@@ -99,11 +99,14 @@ static int start(struct spawn *spawn, const char *file, bool search, char *const
   spawn->actions = &translated;
 
   if (!result) result = search ? search_path(file, choose_if_executable, spawn) : choose(file, spawn);
-  if (!result) result = prepare_program(spawn->folder, spawn->path, environment);
-  bool direct = result == BYPASS_NONE || (result > 0 && leaves_the_run(environment));
+  if (!result) result = judge_program(spawn->folder, spawn->path, environment);
+  bool direct = result == BYPASS_NONE, wanted = true;
+  /* The launcher would belong to the inner run, or not be found. */
+  const char *pager = variable_in(environment, "MIG_PAGER");
+  if (result > 0 && ((pager && strcmp(pager, pager_address())) || KERNEL(SYS_access, own_path(), F_OK)))
+    result = make_inputs_real(result, spawn->path), direct = true, wanted = false;
   if (result >= 0)
-    result = with_shim_environment(environment, !leaves_the_run(environment),
-                                   direct ? start_directly : start_through_launcher, spawn);
+    result = with_shim_environment(environment, wanted, direct ? start_directly : start_through_launcher, spawn);
 
   for (int i = 0; i < count; i++)
     if (actions[i].kind != given[i].kind) KERNEL(SYS_close, actions[i].dup2.fd);

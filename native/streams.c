@@ -15,11 +15,13 @@ extern off_t _IO_file_seek(FILE *, off_t, int);
 extern int _IO_file_stat(FILE *, void *);
 
 static ssize_t stream_read(FILE *stream, void *into, ssize_t length) {
+  fill_for_kernel(into, (size_t)length);
   long result = REAL(_IO_file_read, stream, into, length);
   return to_libc(read_refused(result, stream->_fileno, &(struct iovec){into, (size_t)length}, 1, AT_OWN_OFFSET));
 }
 
 static ssize_t stream_write(FILE *stream, const void *bytes, ssize_t length) {
+  fill_for_kernel(bytes, (size_t)length);
   int flags_before = stream->_flags, errno_before = errno;
   ssize_t written = _IO_file_write(stream, bytes, length);
   if (written || !length || errno != EPERM) return written;

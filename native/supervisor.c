@@ -12,7 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "shim.h"
+#include "listener/listener.h"
 
 enum { REPORT_FD = 3 };
 
@@ -115,9 +115,11 @@ int main(__attribute__((unused)) int count, char **arguments) {
   KERNEL(SYS_fcntl, REPORT_FD, F_SETFD, FD_CLOEXEC);
   require(KERNEL(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1) ?: KERNEL(SYS_prctl, PR_SET_PDEATHSIG, SIGUSR1), "prctl");
   if (getppid() != pilot) return 126;
+  open_door();
   pid_t job = fork();
   require(job < 0 ? -errno : 0, "fork");
   if (!job) become_job(arguments + 1);
+  start_listening();
 
   int status = -1;
   while (status == -1 && sigwaitinfo(&all, NULL) != SIGUSR1) {

@@ -4,8 +4,6 @@
 
 #include "shim.h"
 
-enum { SYSCALL_IO_URING_SETUP = 425, SYSCALL_OPENAT2 = 437 }; /* newer than the oldest headers that we build with */
-
 struct open_request {
   uint64_t flags, mode, resolve;
 };
@@ -15,6 +13,10 @@ static long serve(long number, long a, long b, long c, long d, long e, long f) {
   void *pa = (void *)a, *pb = (void *)b, *pc = (void *)c, *pd = (void *)d;
   const struct iovec buffer = {pb, (size_t)c};
 #define TRY raw_syscall(number, a, b, c, d, e, f)
+  if (number == SYS_read || number == SYS_write || number == SYS_pread64 || number == SYS_pwrite64)
+    fill_for_kernel(pb, (size_t)c);
+  if (number == SYS_readv || number == SYS_writev || number == SYS_preadv || number == SYS_pwritev)
+    fill_vector_for_kernel(pb, (size_t)c);
   switch (number) {
     case SYS_open: return open_refused(TRY, AT_FDCWD, pa, (int)b, (mode_t)c);
     case SYS_creat: return open_refused(TRY, AT_FDCWD, pa, O_CREAT | O_WRONLY | O_TRUNC, (mode_t)b);
@@ -54,7 +56,9 @@ static long serve(long number, long a, long b, long c, long d, long e, long f) {
     case SYS_fchown: return shim_fchown(fd, (uid_t)b, (gid_t)c);
     case SYS_utimensat: return shim_utimensat(fd, pb, pc, (int)d);
     case SYS_fcntl: return b == F_GETOWN ? TRY : shim_fcntl(fd, (int)b, c);
-    case SYS_mmap: return mmap_refused(TRY, pa, (size_t)b, (int)c, (int)d, (int)e, f);
+    case SYS_munmap:
+    case SYS_mprotect: return change_mappings(number, pa, (size_t)b, c, 0, 0, 0);
+    case SYS_mmap: return shim_mmap(pa, (size_t)b, (int)c, (int)d, (int)e, f);
     case SYS_mremap: return shim_mremap(pa, (size_t)b, (size_t)c, (int)d, (void *)e);
     case SYS_getdents64: return shim_getdents64(fd, pb, (size_t)c);
     case SYS_rename:

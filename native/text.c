@@ -8,7 +8,7 @@ char *append_number(char *end, uint64_t number) {
 }
 
 char *descriptor_path(char path[static DESCRIPTOR_PATH_BYTES], int fd) {
-  append_number(stpcpy(path, "/proc/thread-self/fd/"), (unsigned)fd);
+  append_number(stpcpy(path, OWN_DESCRIPTORS "/"), (unsigned)fd);
   return path;
 }
 

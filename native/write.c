@@ -97,26 +97,31 @@ static ssize_t finish_write(long result, int fd, const void *bytes, size_t lengt
 }
 
 EXPORT ssize_t write(int fd, const void *bytes, size_t length) {
+  fill_for_kernel(bytes, length);
   return finish_write(REAL(write, fd, bytes, length), fd, bytes, length, AT_OWN_OFFSET);
 }
 ALIAS(__write, write);
 
 EXPORT ssize_t pwrite(int fd, const void *bytes, size_t length, off_t offset) {
+  fill_for_kernel(bytes, length);
   return finish_write(REAL(pwrite, fd, bytes, length, offset), fd, bytes, length, offset);
 }
 ALIAS(pwrite64, pwrite);
 ALIAS(__pwrite64, pwrite);
 
 EXPORT ssize_t writev(int fd, const struct iovec *parts, int count) {
+  fill_vector_for_kernel(parts, (size_t)count);
   return to_libc(write_refused(REAL(writev, fd, parts, count), fd, parts, count, AT_OWN_OFFSET, 0));
 }
 
 EXPORT ssize_t pwritev(int fd, const struct iovec *parts, int count, off_t offset) {
+  fill_vector_for_kernel(parts, (size_t)count);
   return to_libc(write_refused(REAL(pwritev, fd, parts, count, offset), fd, parts, count, offset, 0));
 }
 ALIAS(pwritev64, pwritev);
 
 EXPORT ssize_t pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags) {
+  fill_vector_for_kernel(parts, (size_t)count);
   return to_libc(write_refused(REAL(pwritev2, fd, parts, count, offset, flags), fd, parts, count, offset, flags));
 }
 ALIAS(pwritev64v2, pwritev2);

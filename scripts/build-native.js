@@ -32,7 +32,7 @@ export function buildNative(source, target, gypOptions = []) {
 
 export function isBuilt(source, target) {
   const changed = (path) => (existsSync(path) ? statSync(path).mtimeMs : 0);
-  const sources = readdirSync(source).filter((name) => name !== 'build');
+  const sources = readdirSync(source, { recursive: true }).filter((name) => !name.startsWith('build'));
   const newest = Math.max(...sources.map((name) => changed(join(source, name))));
   return PRODUCTS.every((product) => changed(join(target, product)) > newest);
 }

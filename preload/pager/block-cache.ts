@@ -54,6 +54,10 @@ export class BlockCache {
     return this.states[slot] === READY;
   }
 
+  isUnread(slot: number): boolean {
+    return this.isReady(slot) && (this.memory.slotUse[slot] as number) < USE.RECENT;
+  }
+
   bytes(slot: number): Buffer {
     return this.memory.block(slot);
   }

@@ -42,10 +42,11 @@ export class Disk {
   }
 
   /** Valid until the next call. */
-  descriptor(path: string): number {
-    const fd = this.open.get(path) ?? openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600);
-    this.open.delete(path);
-    this.open.set(path, fd);
+  descriptor(path: string, writable = true): number {
+    const key = writable ? path : `${path}\0`;
+    const fd = this.open.get(key) ?? openSync(path, writable ? constants.O_RDWR | constants.O_CREAT : constants.O_RDONLY, 0o600);
+    this.open.delete(key);
+    this.open.set(key, fd);
     if (this.open.size > MAX_OPEN_FILES) this.close(this.open.keys().next().value as string);
     return fd;
   }

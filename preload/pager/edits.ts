@@ -1,4 +1,4 @@
-import { fstatSync, ftruncateSync, openSync, utimesSync } from 'node:fs';
+import { fstatSync, ftruncateSync, utimesSync } from 'node:fs';
 import { spans } from '../../protocol/parallel.ts';
 import { BLOCK_BYTES } from '../layout.ts';
 import type { BlockCache } from './block-cache.ts';
@@ -60,22 +60,6 @@ export class Edits {
     for (const { offset, length } of spans(start, Math.min(end, size), ZEROING_BYTES)) {
       await this.write(input, zeros.subarray(0, length), offset);
     }
-  }
-
-  /** Gives a descriptor of a file that can be mapped in place of [start, end) of the input. */
-  async prepareMapping(input: Input, start: number, end: number, sharedWriting: boolean): Promise<number> {
-    const [first, last] = [Math.floor(start / BLOCK_BYTES), Math.ceil(end / BLOCK_BYTES)];
-    if (!input.real) await this.filler.fill(input, first * BLOCK_BYTES, last * BLOCK_BYTES);
-    if (input.real) return openSync(input.real.path, sharedWriting ? 'r+' : 'r');
-
-    const overlay = input.local();
-    if (sharedWriting) {
-      // The cache would not follow stores to the mapping, so reads of these blocks go to the file from now on.
-      overlay.expose(first, last);
-      this.cache.drop(input.id, first, last);
-    }
-    this.memory.set(input.id, 'disk_inode', fstatSync(overlay.fd, { bigint: true }).ino);
-    return openSync(overlay.path, sharedWriting ? 'r+' : 'r');
   }
 
   private announce(input: Input): void {

@@ -61,6 +61,8 @@ export class Input {
   overlay?: Overlay;
   /** Once a real file has replaced the stand-in, the pager only passes calls on to it. */
   real?: RealFile;
+  /** A mapping may come back for more, long after its handle was closed. */
+  isMapped = false;
   /** Names this very version of the file, if its server can tell versions apart. */
   readonly sharedKey?: string;
   private readonly disk: Disk;

@@ -5,7 +5,7 @@ import type { HttpClient } from '../../protocol/http/client.ts';
 import { formatSize } from '../../protocol/units.ts';
 import { Neighbours } from '../controller/neighbours.ts';
 import type { PolicyFactory } from '../controller/policy.ts';
-import { BLOCK_BYTES, BYPASS, INPUT, MAX_FILE_BYTES, MAX_PAYLOAD_BYTES, OP } from '../layout.ts';
+import { BLOCK_BYTES, INPUT, MAX_FILE_BYTES, MAX_PAYLOAD_BYTES, OP } from '../layout.ts';
 import { O_PATH, seek } from '../libc.ts';
 import type { Disk } from './disk.ts';
 import { Edits } from './edits.ts';
@@ -13,6 +13,8 @@ import { Filler } from './filler.ts';
 import { Handles } from './handles.ts';
 import type { Input } from './input.ts';
 import { Loader } from './loader.ts';
+import { Mappings } from './mappings.ts';
+import { WHY_BYPASSING } from '../bypass.ts';
 import { Reads } from './reads.ts';
 import { missingBytesOf, type Names, RealFiles } from './real-files.ts';
 import type { SharedBlocks } from './shared-blocks.ts';
@@ -23,15 +25,6 @@ import { type ShimReply, type ShimRequest, Wire } from './wire.ts';
 
 const { EFBIG, EINVAL, EIO, ENOSPC, ESTALE } = constants.errno;
 const ACCESS_MODE = 3;
-
-const WHY_BYPASSING: Record<number, string> = {
-  [BYPASS.STATIC]: 'is statically linked',
-  [BYPASS.FOREIGN]: 'is not built for 64-bit glibc',
-  [BYPASS.GO]: 'is a Go program',
-  [BYPASS.PRIVILEGED]: 'runs with raised privileges',
-  [BYPASS.UNREADABLE]: 'cannot be read to see how it is linked',
-  [BYPASS.ASKED]: 'is started without the shim',
-};
 
 export interface PagerOptions {
   inputs: Input[];
@@ -60,6 +53,7 @@ export class Pager {
   readonly wire = new Wire((request) => this.answer(request));
   private readonly options: PagerOptions;
   private readonly reads: Reads;
+  private readonly mappings: Mappings;
   private readonly handles: Handles;
   private bypassing?: Promise<void>;
 
@@ -82,6 +76,7 @@ export class Pager {
     transfers.trace = trace;
     trace?.begin(inputs);
     this.edits = new Edits(memory, loader.cache, filler);
+    this.mappings = new Mappings({ memory, cache: loader.cache, filler, reads: this.reads, disk });
     this.realFiles = new RealFiles({ memory, filler, handles: this.handles, disk, names });
     for (const input of inputs) {
       memory.set(input.id, 'size', input.size);
@@ -154,14 +149,11 @@ export class Pager {
         this.edits.onChange?.(input, true);
         return {};
       case OP.MAP:
-        return {
-          descriptor: await this.edits.prepareMapping(
-            input,
-            Math.min(offset, MAX_FILE_BYTES),
-            Math.min(end, MAX_FILE_BYTES),
-            argument !== 0,
-          ),
-        };
+        return { descriptor: await this.mappings.fill(input, offset, end, argument !== 0), keepOpen: true };
+      case OP.TOUCH: {
+        const { descriptor, filled } = await this.mappings.touch(input, offset, end, argument !== 0);
+        return { descriptor, keepOpen: true, payload: Buffer.from(BigUint64Array.from(filled, BigInt).buffer) };
+      }
       case OP.LOCKABLE:
         return { descriptor: this.handles.open(input, 'lockable') };
       case OP.LOCATE:

@@ -121,6 +121,11 @@ export class Reads {
     throw cancelled();
   }
 
+  /** For bytes that a mapping has been given. They count as read, and the policy can go on from there. */
+  noteMapped(input: Input, offset: number, length: number): void {
+    if (!this.stopped) this.report(input, { offset, length, outcome: 'hit' });
+  }
+
   /** Requests the rest of a read, or as much of it as the cache can spare. */
   private demand(input: Input, block: number, stop: number): void {
     const { loader } = this.parts;

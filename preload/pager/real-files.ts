@@ -64,7 +64,7 @@ export class RealFiles {
     disk.close(overlay.path); // the kernel will not run a file that is open for writing
     const real = new RealFile(overlay.path);
     this.made.push(real);
-    if (handles.mayBeOpen(input)) real.hold(); // open handles must lead to it, whatever becomes of its names
+    if (input.isMapped || handles.mayBeOpen(input)) real.hold(); // handles and mappings must lead to it, whatever becomes of its names
     real.movedTo(names.replaceStandIn(input, overlay.path)[0] ?? overlay.path);
     input.real = real;
     memory.set(input.id, 'disk_inode', 0);

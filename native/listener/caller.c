@@ -1,0 +1,91 @@
+/* Reaching into the process that made a call: its descriptors and its memory. */
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include "listener.h"
+
+enum { SYSCALL_PIDFD_OPEN = 434, SYSCALL_PIDFD_GETFD = 438, PIDFD_OF_THREAD = O_EXCL };
+
+/* From linux/seccomp.h. */
+struct new_descriptor {
+  uint64_t id;
+  uint32_t flags, source, number, number_flags;
+};
+#define IS_VALID _IOW('!', 2, uint64_t)
+#define ADD_DESCRIPTOR _IOW('!', 3, struct new_descriptor)
+enum { AT_NUMBER = 1, AS_RESULT = 2 };
+
+char *caller_path(char path[static PROC_PATH_BYTES], const struct call *call, const char *entry, long number) {
+  char *end = stpcpy(append_number(stpcpy(path, "/proc/"), call->thread), entry);
+  if (number >= 0) append_number(end, (uint64_t)number);
+  return path;
+}
+
+static long field_in(const char *path, const char *name, unsigned base) {
+  char text[512] = {0};
+  long fd = KERNEL(SYS_open, path, O_RDONLY | O_CLOEXEC);
+  KERNEL(SYS_read, fd, text, sizeof text - 1), KERNEL(SYS_close, fd);
+  const char *value = strstr(text, name);
+  if (!value) return -ESRCH;
+  value += strlen(name);
+  return (long)take_number(&value, base);
+}
+
+long process_of(uint32_t thread) {
+  return field_in(caller_path((char[PROC_PATH_BYTES]){0}, &(struct call){.thread = thread}, "/status", -1), "\nTgid:\t",
+                  10);
+}
+
+bool closes_on_exec(const struct call *call, int fd) {
+  long flags = field_in(caller_path((char[PROC_PATH_BYTES]){0}, call, "/fdinfo/", fd), "\nflags:\t", 8);
+  return flags > 0 && flags & O_CLOEXEC;
+}
+
+long pin_process(uint32_t thread) { return KERNEL(SYSCALL_PIDFD_OPEN, process_of(thread), 0); }
+
+bool has_ended(int pinned) { return KERNEL(SYS_poll, (&(struct pollfd){pinned, POLLIN, 0}), 1, 0) > 0; }
+
+bool is_waiting(const struct call *call) { return !KERNEL(SYS_ioctl, call->notifications, IS_VALID, &call->id); }
+
+/* The same description, so the same offset. */
+long borrow(const struct call *call, int fd) {
+  long process = KERNEL(SYSCALL_PIDFD_OPEN, call->thread, PIDFD_OF_THREAD);
+  if (process == -EINVAL) process = pin_process(call->thread); /* before Linux 6.9 */
+  if (process < 0) return process;
+  long ours = KERNEL(SYSCALL_PIDFD_GETFD, process, fd, 0);
+  KERNEL(SYS_close, process);
+  return ours;
+}
+
+long give_descriptor(const struct call *call, int ours, int as_number, bool close_on_exec) {
+  struct new_descriptor gift = {call->id, as_number < 0 ? AS_RESULT : AT_NUMBER, (uint32_t)ours,
+                                (uint32_t)MAX(as_number, 0), close_on_exec ? O_CLOEXEC : 0};
+  long result = KERNEL(SYS_ioctl, call->notifications, ADD_DESCRIPTOR, &gift);
+  return result < 0 ? result : as_number < 0 ? ANSWERED : 0;
+}
+
+static long copy(long direction, const struct call *call, const void *ours, size_t length, const struct iovec *theirs,
+                 size_t count) {
+  long copied = KERNEL(direction, call->thread, (&(struct iovec){(void *)ours, length}), 1, theirs, count, 0);
+  return copied < 0 ? copied : (size_t)copied < length ? -EFAULT : 0;
+}
+
+long copy_in(const struct call *call, void *ours, size_t length, const struct iovec *theirs, size_t count) {
+  return copy(SYS_process_vm_readv, call, ours, length, theirs, count);
+}
+
+/* The caller may have been killed while we waited, and its number given to another. */
+long copy_out(const struct call *call, const void *ours, size_t length, const struct iovec *theirs, size_t count) {
+  return is_waiting(call) ? copy(SYS_process_vm_writev, call, ours, length, theirs, count) : -ESRCH;
+}
+
+/* Page by page, since the text may end just before memory that is not mapped. */
+long read_path(const struct call *call, long address, char path[static PATH_MAX]) {
+  for (size_t done = 0; done < PATH_MAX;) {
+    size_t length = MIN(4096 - ((size_t)address + done) % 4096, PATH_MAX - done);
+    long failure = copy_in(call, path + done, length, THEIRS((size_t)address + done, length));
+    if (failure || memchr(path + done, 0, length)) return failure;
+    done += length;
+  }
+  return -ENAMETOOLONG;
+}

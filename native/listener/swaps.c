@@ -1,0 +1,143 @@
+/* We cannot map a file for another process. So the caller's handle is swapped for the pager's sparse file, the kernel
+ * carries out the mmap, and the handle is put back at the process's next call that we hear of. Those include every
+ * call that could use, copy or close the descriptor. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "listener.h"
+
+/* How long another thread waits to see the mapping appear. If it gives up too soon, the mmap fails with EACCES. */
+enum { PAUSE_MICROSECONDS = 50, MOST_PAUSES = 20000 };
+
+struct swap {
+  struct swap *next;
+  struct call mapper;
+  long process, pinned, handle;
+  bool close_on_exec;
+  uint64_t inode, mapped_bytes;
+};
+
+static struct swap *swaps;
+static bool has_mapped;
+static pthread_mutex_t swapping = PTHREAD_MUTEX_INITIALIZER;
+
+static bool add_if_ours(const struct region *region, void *tally) {
+  if (region->inode == ((uint64_t *)tally)[0]) ((uint64_t *)tally)[1] += region->end - region->start;
+  return true;
+}
+
+static uint64_t bytes_mapped(const struct swap *swap) {
+  uint64_t tally[2] = {swap->inode, 0};
+  long maps =
+      KERNEL(SYS_open, caller_path((char[PROC_PATH_BYTES]){0}, &swap->mapper, "/maps", -1), O_RDONLY | O_CLOEXEC);
+  each_region((int)maps, add_if_ours, tally), KERNEL(SYS_close, maps);
+  return tally[1];
+}
+
+static bool may_still_be_mapping(const struct swap *swap) {
+  char doing[8] = {0};
+  long fd =
+      KERNEL(SYS_open, caller_path((char[PROC_PATH_BYTES]){0}, &swap->mapper, "/syscall", -1), O_RDONLY | O_CLOEXEC);
+  KERNEL(SYS_read, fd, doing, sizeof doing - 1), KERNEL(SYS_close, fd);
+  return (starts_with(doing, "running") || starts_with(doing, "9 ")) && bytes_mapped(swap) == swap->mapped_bytes;
+}
+
+static void undo_with_lock(struct call *call) {
+  long process = swaps ? process_of(call->thread) : 0;
+  for (struct swap **link = &swaps, *swap; (swap = *link);) {
+    bool ended = has_ended((int)swap->pinned);
+    if (!ended && swap->process == process) {
+      for (int pauses = 0; swap->mapper.thread != call->thread && pauses < MOST_PAUSES && may_still_be_mapping(swap);
+           pauses++)
+        usleep(PAUSE_MICROSECONDS);
+      ended = !give_descriptor(call, (int)swap->handle, (int)swap->mapper.arguments[4], swap->close_on_exec);
+    }
+    if (!ended) {
+      link = &swap->next;
+      continue;
+    }
+    STORE(*link, swap->next);
+    KERNEL(SYS_close, swap->handle), KERNEL(SYS_close, swap->pinned);
+    free(swap);
+  }
+}
+
+void undo_swaps(struct call *call) {
+  if (!LOAD(swaps)) return;
+  pthread_mutex_lock(&swapping);
+  undo_with_lock(call);
+  pthread_mutex_unlock(&swapping);
+}
+
+/* Only a fork in the very instant of a swap can hand the sparse file on. Its holes must not be read. */
+static bool is_sparse_file(const struct stat *seen) {
+  struct stat folder;
+  for (long input = 0; LOAD(has_mapped) && (seen->st_mode & ALLPERMS) == 0600 && input < shared->input_count; input++)
+    if (LOAD(input_entry(input)->disk_inode) == seen->st_ino)
+      return !KERNEL(SYS_stat, shared->state_folder, &folder) && folder.st_dev == seen->st_dev;
+  return false;
+}
+
+long borrow_handle(struct call *call, int fd) {
+  struct stat seen;
+  long result = LEAVE_TO_KERNEL;
+  pthread_mutex_lock(&swapping);
+  undo_with_lock(call);
+  if (fd >= 0 && !KERNEL(SYS_stat, caller_path((char[PROC_PATH_BYTES]){0}, call, "/fd/", fd), &seen) &&
+      S_ISREG(seen.st_mode)) {
+    if (input_of_inode(&seen) != NOT_AN_INPUT)
+      result = borrow(call, fd);
+    else if (is_sparse_file(&seen))
+      result = -EIO;
+  }
+  pthread_mutex_unlock(&swapping);
+  /* Another thread may have closed it, or put something else there. */
+  if (result == -EBADF || (result >= 0 && input_of_handle((int)result) == NOT_AN_INPUT))
+    return KERNEL(SYS_close, result), LEAVE_TO_KERNEL;
+  if (is_error(result) && result != -ESRCH) return note_lost_call(), -EIO;
+  return result;
+}
+
+static long swap_and_continue(struct call *call, long handle, long file) {
+  struct stat seen = {0};
+  struct swap *swap = malloc(sizeof *swap);
+  if (!swap) return KERNEL(SYS_close, handle), -ENOMEM;
+  int fd = (int)call->arguments[4];
+  KERNEL(SYS_fstat, file, &seen);
+  pthread_mutex_lock(&swapping);
+  undo_with_lock(call);
+  *swap = (struct swap){
+      swaps,       *call, process_of(call->thread), pin_process(call->thread), handle, closes_on_exec(call, fd),
+      seen.st_ino, 0};
+  swap->mapped_bytes = bytes_mapped(swap);
+  STORE(swaps, swap), STORE(has_mapped, true);
+  long failure = swap->pinned < 0 ? swap->pinned : give_descriptor(call, (int)file, fd, true);
+  answer(call, failure ?: LEAVE_TO_KERNEL);
+  pthread_mutex_unlock(&swapping);
+  return ANSWERED;
+}
+
+long serve_mmap(struct call *call) {
+  const long *given = call->arguments;
+  long handle = borrow_handle(call, (int)given[4]);
+  if (handle < 0) return handle;
+  prepare_to_wait(call);
+  long shared_writing = may_map((int)handle, (int)given[2], (int)given[3]);
+  long file = shared_writing < 0
+                  ? shared_writing
+                  : filled_file(input_of_handle((int)handle), (uint64_t)given[5], (size_t)given[1], shared_writing);
+  if (file < 0) return KERNEL(SYS_close, handle), file;
+  long result = swap_and_continue(call, handle, file);
+  KERNEL(SYS_close, file);
+  return result;
+}
+
+long serve_mremap(struct call *call) {
+  const long *given = call->arguments;
+  if (!LOAD(has_mapped) || (size_t)given[2] <= (size_t)given[1]) return LEAVE_TO_KERNEL;
+  prepare_to_wait(call);
+  return fill_before_growth(caller_path((char[PROC_PATH_BYTES]){0}, call, "/maps", -1), (uintptr_t)given[0],
+                            (size_t)given[2])
+             ?: LEAVE_TO_KERNEL;
+}
