@@ -1,4 +1,5 @@
 import { describePilot } from '../resource/options.ts';
+import { addDoctorCommand } from './doctor-command.ts';
 import { addExperimentCommands } from './experiment-commands.ts';
 import { addFileCommands } from './file-commands.ts';
 import { addGridCommands } from './grid-commands.ts';
@@ -13,6 +14,7 @@ await main((program) => {
   addJobCommands(program);
   addFileCommands(program);
   addGridCommands(program);
+  addDoctorCommand(program);
   addOperatorCommands(program);
   addExperimentCommands(program);
 });

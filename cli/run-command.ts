@@ -6,6 +6,7 @@ export interface RunOptions {
   header?: string[];
   scratch?: boolean;
   copy?: boolean;
+  listener?: boolean;
   cache: string;
   disk?: string;
   policy: string;
@@ -44,6 +45,7 @@ export function addRunCommand(program: Command): void {
     .option('-H, --header <[HOST=]NAME: VALUE>', 'a request header for URL inputs, or @FILE with one a line', collect)
     .option('--scratch', 'run in a new private folder, so that many runs can start from one place')
     .option('--copy', 'fetch the inputs first, and run without the shim')
+    .option('--listener', 'serve the whole command through the listener, for programs with inline system calls')
     .option('--cache <SIZE>', 'memory for blocks', '256M')
     .option('--disk <SIZE>', 'the most local disk that inputs may take (default: what is free)')
     .option('--policy <POLICY>', 'adaptive, original, fixed (at n½), fixed:SIZE or a .js file', 'adaptive')

@@ -9,7 +9,6 @@ EXPORT unsigned la_version(__attribute__((unused)) unsigned supported) { return 
 
 EXPORT char *la_objsearch(const char *name, __attribute__((unused)) uintptr_t *cookie,
                           __attribute__((unused)) unsigned origin) {
-  long input = strchr(name, '/') ? input_at(AT_FDCWD, name, 0) : NOT_AN_INPUT;
-  if (input >= 0) tell((struct request){.operation = OP_REALIZE, .input = (uint32_t)input}, NULL);
+  if (strchr(name, '/')) make_real_if_input(AT_FDCWD, name);
   return (char *)name;
 }

@@ -1,5 +1,6 @@
 /* Puts the shim back into the environment of a child, however the program has rebuilt it. All on the stack: the caller
  * may be a vfork child. */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,7 +11,24 @@
 enum { OWN_VARIABLES = 4 };
 static const char *const own_names[OWN_VARIABLES] = {"LD_PRELOAD=", "LD_AUDIT=", "ASAN_OPTIONS=", "MIG_PAGER="};
 
+/* glibc opens what these name with calls of its own, and takes a failure to mean that it is not there. */
+static void provide_glibcs_files(int folder, char *const environment[]) {
+  static const char *const names[] = {"TZ",      "TZDIR",         "LOCPATH",    "GCONV_PATH",
+                                      "NLSPATH", "TEXTDOMAINDIR", "HOSTALIASES"};
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (const char *list = variable_in(environment, names[i]); list && *list;
+         list += strcspn(list, ":"), list += *list == ':') {
+      size_t length = strcspn(list, ":%");
+      if (length >= PATH_MAX || !memchr(list, '/', length) || starts_with(list, "/usr/")) continue;
+      char path[length + 1];
+      *(char *)mempcpy(path, list, length) = 0;
+      tell_place(OP_PROVIDE, folder, path, 0);
+    }
+  }
+}
+
 long judge_program(int folder, const char *path, char *const environment[]) {
+  if (pager_address()) provide_glibcs_files(folder, environment);
   long verdict = pager_address() ? examine_program(folder, path) : BYPASS_NONE;
   if (verdict != BYPASS_NONE || !pager_address()) return verdict;
   /* After a chroot, the loader would not find us. */
@@ -64,7 +82,7 @@ long with_shim_environment(char *const environment[], bool wanted, long (*start)
   char asan_entry[32 + length_of(asan) + sizeof ASAN_SETTING], pager_entry[32 + strlen(address)];
   char *own[OWN_VARIABLES] = {
       write_list(preload_entry, own_names[0], preloads, ": ", shim, wanted),
-      write_list(audit_entry, own_names[1], auditors, ":", auditor, wanted && strchr(address, '+')),
+      write_list(audit_entry, own_names[1], auditors, ":", auditor, wanted && address[LIBRARIES_AT] == '+'),
       write_list(asan_entry, own_names[2], asan, ":", ASAN_SETTING, wanted),
       write_list(pager_entry, own_names[3], NULL, "", address, wanted),
   };

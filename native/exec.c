@@ -33,6 +33,12 @@ long shim_execveat(int folder, const char *path, char *const arguments[], char *
   bool by_descriptor = !*path && flags & AT_EMPTY_PATH;
   long failure = by_descriptor ? make_runnable(folder) : 0;
   if (failure) return failure;
+  /* The loader opens its program itself. That is its first argument but for options, and they take at most one each. */
+  for (int i = 1; arguments && is_loader(path) && arguments[i - 1] && arguments[i]; i++) {
+    if (*arguments[i] == '-') continue;
+    make_real_if_input(AT_FDCWD, arguments[i]);
+    if (i == 1 || *arguments[i - 1] != '-') break;
+  }
   char link[DESCRIPTOR_PATH_BYTES];
   long verdict = judge_program(folder, by_descriptor ? descriptor_path(link, folder) : path, environment);
   if (verdict < 0) return verdict;

@@ -57,3 +57,8 @@ void each_descriptor(const char *folder_path, void (*visit)(int fd, void *contex
   }
   KERNEL(SYS_close, folder);
 }
+
+void make_real_if_input(int folder, const char *path) {
+  long input = input_at(folder, path, 0);
+  if (input >= 0) tell((struct request){.operation = OP_REALIZE, .input = (uint32_t)input}, NULL);
+}

@@ -89,6 +89,7 @@ enum {
   OP_RECLAIM,  /* `length`: a loan -> value: the offset that its borrowers reached */
   OP_MOVED,    /* payload: a path that a stand-in or a folder was moved or linked to */
   OP_TOUCH,    /* as OP_MAP, for a fault -> the same, and payload: the start and end of all that is filled around it */
+  OP_PROVIDE,  /* payload: a path. Makes the inputs at and under it real */
 };
 
 /* Why a program will not use the shim. The listener can serve it, up to BYPASS_FOREIGN. */

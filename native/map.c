@@ -118,9 +118,9 @@ long fill_touched_page(const void *address) {
 }
 
 /* When the kernel touches a placeholder there is no signal, only EFAULT or a short count. */
-void fill_for_kernel(const void *buffer, size_t length) {
-  if (!length || !may_be_lazy(buffer, length)) return;
-  uintptr_t address = (uintptr_t)buffer & -(uintptr_t)PAGE_BYTES, end = (uintptr_t)buffer + length;
+void fill_range_for_kernel(uintptr_t buffer, size_t length) {
+  if (!length || !may_be_lazy((void *)buffer, length)) return;
+  uintptr_t address = buffer & -(uintptr_t)PAGE_BYTES, end = buffer + length;
   if (!KERNEL(SYS_madvise, address, end - address, ADVICE_POPULATE_READ)) return;
   for (struct region region = {0}; address < end && !find_region(OWN_MAPS, address, &region); address = region.end) {
     address = MAX(address, region.start);

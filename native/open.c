@@ -1,6 +1,7 @@
 /* Opening a stand-in fails with ENXIO; the program then gets a handle: a write-only descriptor on a sealed anonymous
  * file. The kernel keeps its offset, flags and locks across dup, fork and exec, and refuses to read, write or map it.
  */
+#include <linux/capability.h>
 #include <stdarg.h>
 
 #include "shim.h"
@@ -15,12 +16,16 @@ long open_input(long input, int flags) {
   return fd;
 }
 
-/* A handle has mode 000, so reopening it as /dev/stdin or /dev/fd/N is refused, except to root, who would read zeros.
- */
+/* A handle has mode 000, so reopening it as /dev/stdin or /dev/fd/N is refused. A process that may override permissions
+ * would read zeros. */
 bool may_have_reopened_handle(void) {
-  static int root = -1;
-  if (LOAD(root) < 0) STORE(root, KERNEL(SYS_getuid) == 0 || KERNEL(SYS_geteuid) == 0);
-  return LOAD(root);
+  static int overrides = -1;
+  if (LOAD(overrides) < 0) {
+    struct __user_cap_data_struct held[2] = {{.permitted = ~0u}};
+    KERNEL(SYS_capget, (&(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0}), held);
+    STORE(overrides, (held->permitted & (1 << CAP_DAC_OVERRIDE | 1 << CAP_DAC_READ_SEARCH)) != 0);
+  }
+  return LOAD(overrides);
 }
 
 long input_refused_at(long error, int folder, const char *path) {

@@ -7,7 +7,7 @@
 
 #include "shim.h"
 
-enum { NAME_BYTES = 32, PRIVATE_DESCRIPTORS_FROM = 700 };
+enum { PRIVATE_DESCRIPTORS_FROM = 700 };
 
 const struct header *shared;
 struct notes *notes;
@@ -18,14 +18,13 @@ static uint64_t idle[16];
 /* A vfork child shares `idle` but not the descriptors, so only this process may use it. */
 static long idle_owner;
 
-/* MIG_PAGER is the socket's name, the token, and a '+' if inputs include libraries. */
 const char *pager_address(void) {
-  static char address[NAME_BYTES + TOKEN_BYTES + 2];
+  static char address[ALARM_PATH_AT + STATE_FOLDER_BYTES];
   static bool known;
   if (LOAD(known)) return address;
   const char *value = variable_in(environ, "MIG_PAGER");
-  if (!value || strlen(value) < NAME_BYTES + TOKEN_BYTES) return NULL;
-  memcpy(address, value, NAME_BYTES + TOKEN_BYTES + 1);
+  if (!value || strlen(value) < ALARM_PATH_AT || strlen(value) >= sizeof address) return NULL;
+  strcpy(address, value);
   STORE(known, true);
   return address;
 }
@@ -146,7 +145,10 @@ static long exchange(int fd, struct question *question) {
 
 /* The run must fail even if the program ignores the error. */
 void note_lost_call(void) {
-  if (LOAD(notes)) __atomic_add_fetch(&notes->lost_calls, 1, __ATOMIC_RELAXED);
+  if (LOAD(notes))
+    __atomic_add_fetch(&notes->lost_calls, 1, __ATOMIC_RELAXED);
+  else
+    KERNEL(SYS_utimes, pager_address() + ALARM_PATH_AT, (long[4]){0}); /* the one way that needs no socket */
 }
 
 long ask(struct question *question) {

@@ -67,9 +67,11 @@ static bool is_among(const char *name, const char *names) {
   return false;
 }
 
+bool is_loader(const char *path) { return !strcmp(name_of(path), "ld-linux-x86-64.so.2"); }
+
 /* These are static. ldconfig reads no input, and the loader, run by ldd or by hand, honours LD_PRELOAD. */
 static bool is_part_of_glibc(const char *path) {
-  return is_among(name_of(path), " ldconfig ldconfig.real ld-linux-x86-64.so.2 ");
+  return is_loader(path) || is_among(name_of(path), " ldconfig ldconfig.real ");
 }
 
 static long examine(int folder, const char *path, int depth) {

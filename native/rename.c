@@ -5,18 +5,22 @@
 
 #include "shim.h"
 
-long after_naming(long result, int folder, const char *path) {
-  struct stat seen;
-  if (result || !pager_address() || KERNEL(SYS_newfstatat, folder, path, &seen, AT_SYMLINK_NOFOLLOW)) return result;
-  if (!S_ISDIR(seen.st_mode) && input_of_inode(&seen) < 0) return result;
-  long fd = KERNEL(SYS_openat, folder, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-  if (fd < 0) return result;
+/* Gives the pager the absolute path of what is there. */
+long tell_place(uint32_t operation, int folder, const char *path, int open_flags) {
+  long fd = KERNEL(SYS_openat, folder, path, O_PATH | O_CLOEXEC | open_flags);
+  if (fd < 0) return fd;
   char link[DESCRIPTOR_PATH_BYTES], place[PATH_MAX];
   long length = KERNEL(SYS_readlink, descriptor_path(link, (int)fd), place, sizeof place - 1);
   KERNEL(SYS_close, fd);
-  if (length < 0) return result;
+  if (length < 0) return length;
   place[length] = 0;
-  tell((struct request){.operation = OP_MOVED}, place);
+  return tell((struct request){.operation = operation}, place);
+}
+
+long after_naming(long result, int folder, const char *path) {
+  struct stat seen;
+  if (result || !pager_address() || KERNEL(SYS_newfstatat, folder, path, &seen, AT_SYMLINK_NOFOLLOW)) return result;
+  if (S_ISDIR(seen.st_mode) || input_of_inode(&seen) >= 0) tell_place(OP_MOVED, folder, path, O_NOFOLLOW);
   return result;
 }
 

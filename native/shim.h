@@ -93,6 +93,9 @@ struct question {
   struct reply reply;
   int descriptor;
 };
+/* MIG_PAGER is the socket's name, the token, '+' if inputs include libraries or else '-', and the path of a file whose
+ * time is set to 0 as an alarm. */
+enum { NAME_BYTES = 32, LIBRARIES_AT = NAME_BYTES + TOKEN_BYTES, ALARM_PATH_AT };
 const char *pager_address(void); /* NULL outside a run */
 struct sockaddr_un;
 void name_socket(struct sockaddr_un *name, char which); /* '.' for the pager's, 'l' for the listener's */
@@ -114,6 +117,7 @@ enum { NOT_AN_INPUT = -4096 };
 long input_of_inode(const struct stat *seen); /* a stand-in or a handle */
 long input_of_handle(int fd);
 long input_at(int folder, const char *path, int at_flags);
+void make_real_if_input(int folder, const char *path);
 static inline const struct input *input_entry(long input) { return SHARED(struct input, inputs_at) + input; }
 static inline bool is_real(long input) { return LOAD(input_entry(input)->flags) & INPUT_REAL; }
 /* What to return when a lookup gave no input: the real call's result, unless the lookup itself failed. */
@@ -179,7 +183,8 @@ extern unsigned pieces_filled;
 long shim_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
 long change_mappings(long number, void *address, size_t length, long c, long d, long e, long f);
 long fill_touched_page(const void *address); /* 0, NOT_AN_INPUT or -errno */
-void fill_for_kernel(const void *buffer, size_t length);
+void fill_range_for_kernel(uintptr_t buffer, size_t length);
+#define fill_for_kernel(buffer, length) fill_range_for_kernel((uintptr_t)(buffer), length)
 void fill_vector_for_kernel(const struct iovec *parts, size_t count);
 bool catch_faults(void);
 
@@ -196,6 +201,7 @@ bool come_under_listener(void);
 long shim_fcntl(int fd, int command, long argument);
 long shim_mremap(void *address, size_t old_length, size_t length, int flags, void *target);
 long shim_getdents64(int fd, void *records, size_t room);
+long tell_place(uint32_t operation, int folder, const char *path, int open_flags);
 long after_naming(long result, int folder, const char *path);
 long shim_renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags);
 void patch_streams(void);
@@ -203,6 +209,7 @@ void patch_streams(void);
 /* program.c, environment.c, exec.c */
 long examine_program(int folder, const char *path); /* BYPASS_* or -errno */
 long make_inputs_real(long verdict, const char *path);
+bool is_loader(const char *path);
 long judge_program(int folder, const char *path, char *const environment[]);
 bool leaves_the_run(char *const environment[]);
 long with_shim_environment(char *const environment[], bool wanted, long (*start)(char *const environment[], void *),

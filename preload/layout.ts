@@ -38,7 +38,18 @@ export const STRUCTS = {
 
 export const INPUT = { REAL: 1, WRITE_ONLY: 2 } as const;
 export const USE = { UNREAD: 0, MARKED: 1, RECENT: 2, AGED: 3 } as const;
-export const BYPASS = { NONE: 0, STATIC: 1, OTHER_LIBC: 2, GO: 3, SANDBOX: 4, ASKED: 5, FOREIGN: 6, PRIVILEGED: 7, UNREADABLE: 8, ELSEWHERE: 9 } as const;
+export const BYPASS = {
+  NONE: 0,
+  STATIC: 1,
+  OTHER_LIBC: 2,
+  GO: 3,
+  SANDBOX: 4,
+  ASKED: 5,
+  FOREIGN: 6,
+  PRIVILEGED: 7,
+  UNREADABLE: 8,
+  ELSEWHERE: 9,
+} as const;
 export const OP = {
   HELLO: 0,
   WAKE: 1,
@@ -58,6 +69,7 @@ export const OP = {
   RECLAIM: 15,
   MOVED: 16,
   TOUCH: 17,
+  PROVIDE: 18,
 } as const;
 
 export function hashPair(a: number, b: number): number {

@@ -101,6 +101,10 @@ export function makePipe(): [number, number] {
   return [ends.readInt32LE(0), ends.readInt32LE(4)];
 }
 
+export function glibcVersion(): string {
+  return libc.func('const char *gnu_get_libc_version()')();
+}
+
 /** 0 where the kernel has no Landlock. */
 export function landlockVersion(): number {
   return Math.max(0, Number(withNumbers(SYS.landlock_create_ruleset, 0, 0, 1, 0, 0, 0)));

@@ -1,7 +1,6 @@
 /** Translates between what a job declares and the files in its folder. */
 import { fstatSync, readdirSync, readSync } from 'node:fs';
-import { join, normalize, relative } from 'node:path';
-import picomatch from 'picomatch';
+import { join, relative } from 'node:path';
 import { pathOf } from '../preload/libc.ts';
 import { withFile } from '../preload/pager/disk.ts';
 import { withinFolder } from '../preload/workspace/inside.ts';
@@ -13,6 +12,7 @@ import { homePath, joinHome } from '../protocol/home.ts';
 import { parseAddress } from '../protocol/http/address.ts';
 import type { Peek } from '../protocol/jobs/api.ts';
 import type { Assignment } from '../protocol/jobs/pilot.ts';
+import { hasWildcard, nameMatcher, PathPattern } from '../protocol/jobs/wildcard.ts';
 
 const MAX_PEEK_BYTES = 1024 * 1024;
 const MAX_PEEK_ENTRIES = 10_000;
@@ -30,7 +30,7 @@ export function inputSpecs({ inputs }: Assignment): InputSpec[] {
 
 type Declared = Assignment['outputs'][number];
 
-const isWildcard = ({ name, literal }: Declared): boolean => !literal && /[*?[]/.test(name);
+const isWildcard = ({ name, literal }: Declared): boolean => !literal && hasWildcard(name);
 
 export function plainOutputs({ outputs }: Assignment): OutputSpec[] {
   return outputs
@@ -38,20 +38,27 @@ export function plainOutputs({ outputs }: Assignment): OutputSpec[] {
     .map(({ name, to }) => ({ name: local(name), to: homePath(to ?? name) }));
 }
 
+/** As in the shell, a wildcard does not match a leading dot, and `**` follows no link. */
+function search(folder: string, path: string, [name, ...rest]: string[]): string[] {
+  if (name === undefined) return [path];
+  const entries = attempt(() => readdirSync(join(folder, path), { withFileTypes: true })) ?? [];
+  const visible = entries.filter((entry) => name.startsWith('.') || !entry.name.startsWith('.'));
+  if (name === '**' && rest.length > 0) {
+    const deeper = visible.flatMap((entry) =>
+      entry.isDirectory() ? search(folder, join(path, entry.name), [name, ...rest]) : [],
+    );
+    return [...search(folder, path, rest), ...deeper];
+  }
+  const isMatch = nameMatcher(name);
+  return visible.flatMap((entry) => (isMatch(entry.name) ? search(folder, join(path, entry.name), rest) : []));
+}
+
 /** What the wildcards match now. One that matches nothing is given as it is, and so counts as a missing output. */
 export function matchedOutputs({ outputs }: Assignment, folder: string): OutputSpec[] {
   return outputs.filter(isWildcard).flatMap(({ name, to }) => {
     const pattern = local(name);
-    const base = normalize(pattern.replace(/[^/]*[*?[].*/s, ''));
-    const isMatch = picomatch(pattern, { nobrace: true, noextglob: true, nonegate: true });
-    const deepest = pattern.includes('**') ? Number.POSITIVE_INFINITY : pattern.split('/').length;
-    const search = (path: string): string[] =>
-      (attempt(() => readdirSync(join(folder, path), { withFileTypes: true })) ?? []).flatMap((entry) => {
-        const child = join(path, entry.name);
-        if (isMatch(child)) return [child];
-        return entry.isDirectory() && child.split('/').length < deepest ? search(child) : [];
-      });
-    const matches = search(base);
+    const { base, names } = new PathPattern(pattern);
+    const matches = [...new Set(search(folder, base, names))];
     return (matches.length > 0 ? matches : [pattern]).map((match) => ({
       name: match,
       to: to === undefined ? match : joinHome(homePath(to), relative(base, match)),

@@ -11,7 +11,7 @@ export type Variables = Record<string, string>;
 
 export const SHELL = existsSync('/bin/bash') ? '/bin/bash' : '/bin/sh';
 /** All else in the pilot's environment stays out of jobs. */
-const INHERITED = ['PATH', 'TZ', 'CUDA_VISIBLE_DEVICES', 'ROCR_VISIBLE_DEVICES'];
+const INHERITED = ['PATH', 'TZ', 'CUDA_VISIBLE_DEVICES', 'ROCR_VISIBLE_DEVICES', 'MIG_LISTENER'];
 const SHELLS_OWN = ['_', 'SHLVL', 'PWD', 'OLDPWD'];
 
 /** What every job starts with: a few of the pilot's variables, and those that the set-up script changes. */

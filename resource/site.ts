@@ -16,11 +16,12 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { landlockVersion, makeSocketInode, tryLock } from '../preload/libc.ts';
+import { describeMachine } from '../preload/machine.ts';
 import { shimVariables } from '../preload/workspace/environment.ts';
 import { attempt } from '../preload/workspace/state-folder.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { Pools } from '../protocol/http/origin.ts';
-import type { Offer } from '../protocol/jobs/pilot.ts';
+import type { Machine, Offer } from '../protocol/jobs/pilot.ts';
 import { formatSize } from '../protocol/units.ts';
 import { sharedRules } from './confinement.ts';
 import { AttemptFolder, JobProcess } from './job-process.ts';
@@ -43,6 +44,7 @@ export class Site {
   draining = false;
   /** Why the node is unfit, by the latest check. */
   problem?: string;
+  private machine?: Machine;
   private folder?: string;
   private foldersMade = 0;
   private freeBytes = 0;
@@ -75,6 +77,7 @@ export class Site {
       });
       const [codes, complaint] = await Promise.all([job.exitCodes, text(job.stderr), text(job.stdout)]);
       if (codes[0] !== 0 || complaint.includes('mig-shim')) throw new Error(`a trial job failed: ${complaint.trim()}`);
+      this.machine ??= await describeMachine(trial);
       this.problem = undefined;
     } catch (error) {
       this.problem = `cannot run jobs in ${this.settings.scratch}: ${messageOf(error)}`;
@@ -102,6 +105,7 @@ export class Site {
       environments,
       mixUsers,
       confined: this.confined,
+      machine: this.machine,
       closed: this.draining ? 'draining' : (this.problem ?? (isLoaded ? `the load is above ${maxLoad}` : undefined)),
     };
   }

@@ -2,7 +2,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { createCipheriv, createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
@@ -38,7 +38,7 @@ export function compile(name: string, flags: string[] = [], compiler = 'cc'): st
 /** A place to run jobs: an empty folder, with a TMPDIR of its own so that anything left behind shows. */
 export class Desk {
   readonly root = scratchFolder();
-  readonly folder = join(this.root, 'work');
+  folder = join(this.root, 'work');
   readonly temporary = join(this.root, 'tmp');
   env: NodeJS.ProcessEnv;
   private runs = 0;
@@ -54,6 +54,13 @@ export class Desk {
       LC_ALL: 'C.UTF-8',
       ...env,
     };
+  }
+
+  /** Puts the folder on tmpfs, and so on another file system than TMPDIR. */
+  moveToMemory(): void {
+    const folder = mkdtempSync('/dev/shm/mig-test-');
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    this.folder = folder;
   }
 
   /** A string is a command for sh. */

@@ -10,11 +10,11 @@ export async function expectModelToAgree(
   fileCount: number,
   operationsEach: number,
   options: string[],
-  env = {},
+  { env = {}, leastBytes = 1 } = {},
 ) {
   const names = Array.from({ length: fileCount }, (_, index) => `data/${index}`);
   const files = Object.fromEntries(
-    names.map((name, index) => [name, noise(1 + ((index * 611_953) % 1_500_000), index)]),
+    names.map((name, index) => [name, noise(leastBytes + ((index * 611_953) % 1_500_000), index)]),
   );
   const { desk, home } = await deskWith(files);
   Object.assign(desk.env, env);

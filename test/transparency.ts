@@ -37,3 +37,14 @@ export async function expectSameAsLocal(command: string, { files = {}, options =
   expect({ status: got.status, stdout: got.stdout }, got.stderr).toEqual({ status: 0, stdout: wanted.stdout });
   return { ...got, desk, home, local };
 }
+
+export const LARGE = { 'data/large': noise(20 * 1024 * 1024 + 77) };
+export const WAYS_TO_MAP = [
+  'passes',
+  'kernel',
+  'private_writes',
+  'shared_writes',
+  'forks',
+  'reshaping',
+  'own_handlers',
+];

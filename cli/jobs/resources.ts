@@ -23,9 +23,13 @@ export const add: Work<ResourceOptions> = async (session, [name = ''], { persona
 
 export const renew: Work = async (session, [name = '']) => printKey(session, await session.api.renewResource(name));
 
-function pilotState({ bannedUntil, problem, draining, confined }: ResourceInfo['pilots'][number]): string {
+function pilotState({ bannedUntil, problem, draining, confined, machine }: ResourceInfo['pilots'][number]): string {
   const marks = [bannedUntil && `banned until ${localTime(bannedUntil)}`, problem ?? (draining && 'draining')];
-  return (marks.filter(Boolean).join(': ') || 'ready') + (confined ? '' : ', unconfined');
+  return (
+    (marks.filter(Boolean).join(': ') || 'ready') +
+    (confined ? '' : ', unconfined') +
+    (machine?.listener === false ? ', no listener' : '')
+  );
 }
 
 function resourceRows({ name, owner, groups, sandbox, paused, pilots }: ResourceInfo): string[][] {

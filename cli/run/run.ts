@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, openSync, realpathSync, writeFileSync, writeSync } from 'node:fs';
+import { closeSync, existsSync, openSync, realpathSync, writeFileSync, writeSync } from 'node:fs';
 import { constants } from 'node:os';
 import { loadPolicy } from '../../preload/controller/policies.ts';
 import { dieBy } from '../../preload/libc.ts';
@@ -10,11 +10,12 @@ import { launcherPath } from '../../preload/workspace/environment.ts';
 import { StandIns } from '../../preload/workspace/stand-ins.ts';
 import { attempt } from '../../preload/workspace/state-folder.ts';
 import { Workspace, type WorkspaceOptions } from '../../preload/workspace/workspace.ts';
-import { codeOf, messageOf } from '../../protocol/errors.ts';
+import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import { loadProfile } from '../../protocol/profile.ts';
 import { parseDuration, parseSize } from '../../protocol/units.ts';
 import type { RunOptions } from '../run-command.ts';
+import { exactEnvironment, exactWords } from './command-line.ts';
 import { parseHeaders } from './headers.ts';
 import { Scratch } from './scratch.ts';
 import { Signals } from './signals.ts';
@@ -51,12 +52,18 @@ function settingsFrom(options: RunOptions, signal: AbortSignal): Omit<WorkspaceO
   };
 }
 
+function workingFolder(): string {
+  if (!existsSync(process.cwd()))
+    throw new MigError('usage', "this folder's path is not UTF-8. Run from another one, or use --scratch");
+  return realpathSync('.');
+}
+
 async function startTrace(path: string): Promise<Trace> {
   return new (await import('../../preload/pager/trace.ts')).Trace(path);
 }
 
-/** Says whether the command succeeded. It should stop the command at `doomed`. */
-type Job = (variables: NodeJS.ProcessEnv, doomed: AbortSignal) => Promise<boolean>;
+/** Says whether the command succeeded. */
+type Job = (variables: NodeJS.ProcessEnv, workspace: Workspace) => Promise<boolean>;
 
 /** It throws only if the command could not be started. */
 async function runInWorkspace(
@@ -68,7 +75,7 @@ async function runInWorkspace(
   const policy = await loadPolicy(policyName, (error) => workspace.fail(error.message));
   const workspace: Workspace = new Workspace({ ...options, policy });
   try {
-    const succeeded = await job(await workspace.lay(), workspace.doomed);
+    const succeeded = await job(await workspace.lay(), workspace);
     await workspace.endJob();
     if (succeeded && workspace.faults.size === 0) {
       await workspace.publish(options.outputs).catch((error) => {
@@ -84,7 +91,8 @@ async function runInWorkspace(
   }
 }
 
-export async function run([program = '', ...args]: string[], options: RunOptions): Promise<never> {
+export async function run(words: string[], options: RunOptions): Promise<never> {
+  const [program = '', ...args] = exactWords(words);
   const signals = new Signals();
   let ending: number | NodeJS.Signals = OUR_FAILURE;
   let scratch: Scratch | undefined;
@@ -94,11 +102,18 @@ export async function run([program = '', ...args]: string[], options: RunOptions
     if (options.stats) closeSync(openSync(options.stats, 'a'));
     const trace = options.trace ? await startTrace(options.trace) : undefined;
     scratch = options.scratch ? new Scratch() : undefined;
-    const folder = scratch?.path ?? realpathSync('.');
+    const folder = scratch?.path ?? workingFolder();
 
-    const job: Job = async (variables, doomed) => {
+    const job: Job = async (variables, workspace) => {
+      const { doomed } = workspace;
+      signals.onImpatience = () => workspace.interruptWaits();
       signals.interrupted.throwIfAborted();
-      const env = { ...process.env, ...variables, ...(scratch && { PWD: folder }) };
+      const env = {
+        ...exactEnvironment(),
+        ...variables,
+        ...(options.listener && { MIG_SHIM: 'off' }),
+        ...(scratch && { PWD: folder }),
+      };
       const path = scratch?.locate(program) ?? program;
       const command = spawn(launcherPath(), ['--command', path, ...args], { cwd: folder, env, stdio: 'inherit' });
       doomed.addEventListener('abort', () => command.kill());

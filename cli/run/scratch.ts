@@ -3,10 +3,22 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { OutputSpec } from '../../preload/workspace/output-files.ts';
 import { attempt } from '../../preload/workspace/state-folder.ts';
+import { codeOf, MigError } from '../../protocol/errors.ts';
+
+function makeFolder(): string {
+  try {
+    return realpathSync(mkdtempSync(join(tmpdir(), 'mig-scratch-')));
+  } catch (error) {
+    throw new MigError(
+      'io',
+      `--scratch cannot make a folder in ${tmpdir()} (${codeOf(error)}). Set TMPDIR to another place`,
+    );
+  }
+}
 
 /** The private folder of `mig run --scratch`. */
 export class Scratch {
-  readonly path = realpathSync(mkdtempSync(join(tmpdir(), 'mig-scratch-')));
+  readonly path = makeFolder();
 
   /** `./script.sh` means the one where the user is, unless it is an input. */
   locate(program: string): string {

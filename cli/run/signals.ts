@@ -1,22 +1,16 @@
 import type { ChildProcess } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 
 const PASSED_ON = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGALRM'] as const;
 
-/** A terminal sends these to its whole foreground group, so the command has had its own. */
-function cameFromTerminal(signal: NodeJS.Signals): boolean {
-  if (signal !== 'SIGINT' && signal !== 'SIGQUIT') return false;
-  const [, , group, , , foregroundGroup] = readFileSync('/proc/self/stat', 'latin1')
-    .replace(/^.*\) /s, '')
-    .split(' ');
-  return group === foregroundGroup;
-}
-
 /** While the command runs, signals are its own. Before and after, they interrupt our transfers. */
 export class Signals {
+  /** The launcher, which passes a signal on unless the command has had it from the terminal too. */
   command?: ChildProcess;
+  /** Hears that the user wants the command to stop, which it cannot while it waits for us. */
+  onImpatience?: () => void;
   interruptedBy?: NodeJS.Signals;
   private readonly interruption = new AbortController();
+  private terminations = 0;
 
   constructor() {
     for (const signal of PASSED_ON) process.on(signal, () => this.receive(signal));
@@ -28,7 +22,9 @@ export class Signals {
 
   private receive(signal: NodeJS.Signals): void {
     if (this.command) {
-      if (!cameFromTerminal(signal)) this.command.kill(signal);
+      this.command.kill(signal);
+      // After one SIGTERM, a program may still need its inputs to end well.
+      if (signal === 'SIGINT' || (signal === 'SIGTERM' && ++this.terminations > 1)) this.onImpatience?.();
     } else if (!signal.startsWith('SIGUSR')) {
       this.interruptedBy = signal;
       this.interruption.abort();

@@ -111,7 +111,7 @@ static void *admit(void *argument) {
   KERNEL(SYS_setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, (&(struct timeval){.tv_sec = 30}),
          sizeof(struct timeval));
   if (!receive(connection, &hello, sizeof hello, &notifications) && is_token(hello.token) && notifications < 0) {
-    char willing = can_reach(connection) && !attach();
+    char willing = can_reach(connection);
     KERNEL(SYS_setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0}, sizeof(struct timeval));
     KERNEL(SYS_sendto, connection, &willing, 1, MSG_NOSIGNAL);
     receive(connection, &willing, 1, &notifications);

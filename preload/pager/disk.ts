@@ -44,7 +44,8 @@ export class Disk {
   /** Valid until the next call. */
   descriptor(path: string, writable = true): number {
     const key = writable ? path : `${path}\0`;
-    const fd = this.open.get(key) ?? openSync(path, writable ? constants.O_RDWR | constants.O_CREAT : constants.O_RDONLY, 0o600);
+    const fd =
+      this.open.get(key) ?? openSync(path, writable ? constants.O_RDWR | constants.O_CREAT : constants.O_RDONLY, 0o600);
     this.open.delete(key);
     this.open.set(key, fd);
     if (this.open.size > MAX_OPEN_FILES) this.close(this.open.keys().next().value as string);
@@ -76,7 +77,7 @@ export function readPadded(fd: number, into: Buffer, offset: number): void {
   into.fill(0, readSync(fd, into, 0, into.length, offset));
 }
 
-export function withFile<T>(path: string, flags: string | number, use: (fd: number) => T): T {
+export function withFile<T>(path: string | Buffer, flags: string | number, use: (fd: number) => T): T {
   const fd = openSync(path, flags);
   try {
     return use(fd);

@@ -60,7 +60,9 @@ export class Handles {
     const made = anonymousFile(input.source.name);
     try {
       // Size and time serve a call that goes round the shim; the access time tells the shim which input this is.
-      ftruncateSync(made, input.size);
+      try {
+        ftruncateSync(made, input.size);
+      } catch {} // under `ulimit -f`
       futimesSync(made, input.id, new Date(input.source.mtimeMs ?? Date.now()));
       seal(made, 'size and content');
       this.memory.set(input.id, 'handle_inode', fstatSync(made, { bigint: true }).ino);

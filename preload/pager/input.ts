@@ -1,6 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, statSync } from 'node:fs';
 import { isStrong, type RemoteFile } from '../../protocol/remote-file.ts';
 import { O_PATH, pathOf } from '../libc.ts';
+import { raw } from '../raw-text.ts';
 import type { Disk } from './disk.ts';
 import { Overlay } from './overlay.ts';
 
@@ -36,7 +37,7 @@ export class RealFile {
 
   /** From now on its names do not matter. It costs a descriptor, which most real files never need. */
   hold(): number {
-    this.held ??= openSync(this.name, O_PATH | constants.O_NOFOLLOW);
+    this.held ??= openSync(raw(this.name), O_PATH | constants.O_NOFOLLOW);
     const stats = fstatSync(this.held, { bigint: true });
     if (stats.ino !== this.inode || !stats.isFile()) throw new Error('it was replaced just as it was opened');
     return this.held;

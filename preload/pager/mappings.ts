@@ -55,7 +55,12 @@ export class Mappings {
   }
 
   /** For a fault. The policy hears of it as of a read, and what it has fetched ahead is taken in with it. */
-  async touch(input: Input, start: number, end: number, sharedWriting: boolean): Promise<{ descriptor: number; filled: [number, number] }> {
+  async touch(
+    input: Input,
+    start: number,
+    end: number,
+    sharedWriting: boolean,
+  ): Promise<{ descriptor: number; filled: [number, number] }> {
     const { cache, reads } = this.parts;
     const touched = Math.min(end, start + BLOCK_BYTES);
     if (start < input.size) await reads.serve(input, start, touched, start);
@@ -63,11 +68,15 @@ export class Mappings {
 
     const isFresh = (block: number): boolean => cache.isUnread(cache.find(input.id, block));
     const isAtHand = (block: number): boolean =>
-      cache.isReady(cache.find(input.id, block)) || input.overlay?.missing(block * BLOCK_BYTES, (block + 1) * BLOCK_BYTES).length === 0;
+      cache.isReady(cache.find(input.id, block)) ||
+      input.overlay?.missing(block * BLOCK_BYTES, (block + 1) * BLOCK_BYTES).length === 0;
     // Only what was fetched ahead moves the policy on. Blocks that are mapped already say nothing of where the job goes.
     let [freshFirst, freshLast] = [first, last];
     if (!input.real) {
-      const [lowest, highest] = [Math.max(0, first - BLOCKS_AROUND), Math.min(last + BLOCKS_AROUND, input.size / BLOCK_BYTES)];
+      const [lowest, highest] = [
+        Math.max(0, first - BLOCKS_AROUND),
+        Math.min(last + BLOCKS_AROUND, input.size / BLOCK_BYTES),
+      ];
       while (freshFirst > lowest && isFresh(freshFirst - 1)) freshFirst--;
       while (freshLast < highest && isFresh(freshLast)) freshLast++;
       for (first = freshFirst; first > lowest && isAtHand(first - 1); ) first--;
@@ -78,7 +87,11 @@ export class Mappings {
       const [from, to] = [freshFirst * BLOCK_BYTES, Math.min(freshLast * BLOCK_BYTES, input.size)];
       if (to - from > BLOCK_BYTES) reads.noteMapped(input, from, to - from);
     }
-    if (sharedWriting) [first, last] = [first - (first % WRITING_GRAIN_BLOCKS), Math.ceil(last / WRITING_GRAIN_BLOCKS) * WRITING_GRAIN_BLOCKS];
+    if (sharedWriting)
+      [first, last] = [
+        first - (first % WRITING_GRAIN_BLOCKS),
+        Math.ceil(last / WRITING_GRAIN_BLOCKS) * WRITING_GRAIN_BLOCKS,
+      ];
     const filled: [number, number] = [first * BLOCK_BYTES, last * BLOCK_BYTES];
     return { descriptor: await this.fill(input, ...filled, sharedWriting), filled };
   }

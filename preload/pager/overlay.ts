@@ -112,6 +112,11 @@ export class Overlay {
     this.changed = true;
   }
 
+  /** Whether some block can change without our hearing of it. */
+  get isExposed(): boolean {
+    return this.exposed.length > 0;
+  }
+
   /** Where the exposed stretch around an offset ends, or 0 if it is in none. */
   exposedUntil(offset: number): number {
     const block = offset / BLOCK_BYTES;

@@ -3,10 +3,12 @@ import { constants } from 'node:os';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import type { HttpClient } from '../../protocol/http/client.ts';
 import { formatSize } from '../../protocol/units.ts';
+import { WHY_BYPASSING } from '../bypass.ts';
 import { Neighbours } from '../controller/neighbours.ts';
 import type { PolicyFactory } from '../controller/policy.ts';
 import { BLOCK_BYTES, INPUT, MAX_FILE_BYTES, MAX_PAYLOAD_BYTES, OP } from '../layout.ts';
 import { O_PATH, seek } from '../libc.ts';
+import { textOf } from '../raw-text.ts';
 import type { Disk } from './disk.ts';
 import { Edits } from './edits.ts';
 import { Filler } from './filler.ts';
@@ -14,7 +16,6 @@ import { Handles } from './handles.ts';
 import type { Input } from './input.ts';
 import { Loader } from './loader.ts';
 import { Mappings } from './mappings.ts';
-import { WHY_BYPASSING } from '../bypass.ts';
 import { Reads } from './reads.ts';
 import { missingBytesOf, type Names, RealFiles } from './real-files.ts';
 import type { SharedBlocks } from './shared-blocks.ts';
@@ -105,7 +106,8 @@ export class Pager {
       return input ? await this.carryOut(request, input) : { error: EINVAL };
     } catch (error) {
       const code = codeOf(error);
-      if (code === 'EFBIG') return { error: EFBIG }; // as a local file would
+      const grows = request.operation === OP.RESIZE || (request.operation === OP.WRITE && input?.overlay);
+      if (code === 'EFBIG' && grows) return { error: EFBIG }; // as a local file would
       const explained =
         error instanceof MigError ? error : new MigError('io', `${input?.source.name}: ${messageOf(error)}`);
       if (request.operation !== OP.WAKE && code !== 'cancelled')
@@ -173,7 +175,10 @@ export class Pager {
       case OP.RECLAIM:
         return { value: seek(this.handles.loaned(length), 0, 'here') };
       case OP.MOVED:
-        this.options.names.noteMove(payload.toString());
+        this.options.names.noteMove(textOf(payload));
+        return {};
+      case OP.PROVIDE:
+        await this.realFiles.realizeAll(this.options.names.inputsUnder(textOf(payload)), payload.toString());
         return {};
       default:
         return { error: EINVAL };

@@ -12,8 +12,10 @@ const FILES_AT_ONCE = 16;
 /** What the pager needs of the workspace, which knows where the stand-ins are. */
 export interface Names {
   /** Puts `file` at each name that the input's stand-in has now, and gives those names. */
-  replaceStandIn(input: Input, file: string): string[];
+  replaceStandIn(input: Input, file: string, pristine: boolean): string[];
   noteMove(path: string): void;
+  /** The inputs that were laid at or under an absolute path. */
+  inputsUnder(path: string): Input[];
   /** The orders in which programs go through the inputs. */
   commonOrders(): number[][];
   /** Whether changes to the input will be sent as ranges. */
@@ -58,6 +60,8 @@ export class RealFiles {
     const overlay = input.local();
     const standIn = lstatSync(input.pin);
     overlay.findUnseenChanges();
+    // A store to a page that is mapped already may not move the file's times.
+    const pristine = !overlay.changed && !overlay.isExposed;
     if (names.isChangedInPlace(input)) overlay.expose(0, Math.floor(Number.MAX_SAFE_INTEGER / BLOCK_BYTES));
     futimesSync(overlay.fd, standIn.atimeMs / 1000, standIn.mtimeMs / 1000);
     fchmodSync(overlay.fd, standIn.mode & 0o777);
@@ -65,7 +69,7 @@ export class RealFiles {
     const real = new RealFile(overlay.path);
     this.made.push(real);
     if (input.isMapped || handles.mayBeOpen(input)) real.hold(); // handles and mappings must lead to it, whatever becomes of its names
-    real.movedTo(names.replaceStandIn(input, overlay.path)[0] ?? overlay.path);
+    real.movedTo(names.replaceStandIn(input, overlay.path, pristine)[0] ?? overlay.path);
     input.real = real;
     memory.set(input.id, 'disk_inode', 0);
     memory.raiseFlag(input.id, INPUT.REAL);

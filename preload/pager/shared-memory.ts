@@ -1,4 +1,5 @@
 import { closeSync, fstatSync, ftruncateSync, openSync } from 'node:fs';
+import { codeOf, MigError } from '../../protocol/errors.ts';
 import { BLOCK_BYTES, hashPair, LAYOUT_VERSION, RING_EVENTS, STRUCTS } from '../layout.ts';
 import { anonymousFile, mapShared, pathOf, seal, unmap, view } from '../libc.ts';
 
@@ -25,6 +26,9 @@ function makeRegion(name: string, bytes: number, jobsMay: 'r' | 'r+'): Region {
     ftruncateSync(fd, bytes);
     seal(fd, 'size'); // or a job could make us fault
     return { address: mapShared(fd, bytes), bytes, fd: openSync(pathOf(fd), jobsMay) };
+  } catch (error) {
+    const limit = codeOf(error) === 'EFBIG' ? '`ulimit -f`' : '`ulimit -v`';
+    throw new MigError('io', `there is no room for the cache (${codeOf(error)}). Lower --cache, or raise ${limit}`);
   } finally {
     closeSync(fd);
   }

@@ -1,4 +1,4 @@
-import { symlinkSync } from 'node:fs';
+import { statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { MigError } from '../../protocol/errors.ts';
@@ -7,6 +7,13 @@ import type { Source } from '../pager/input.ts';
 const LIBRARY_NAME = /\.(so(\.[^/]*)?|node|oct|mexa64)$/;
 /** The loader splits LD_PRELOAD at these, and has no way to quote them. */
 const SEPARATORS = /[ :]/;
+
+/** A process that cannot reach the pager at all sets this file's time to 0. */
+const ALARM = 'alarm';
+
+export function alarmWasRaised(stateFolder: string): boolean {
+  return statSync(join(stateFolder, ALARM), { throwIfNoEntry: false })?.mtimeMs === 0;
+}
 
 /** The tests set MIG_NATIVE to a build with sanitizers. */
 export function nativeFolder(): string {
@@ -30,12 +37,13 @@ export function shimVariables(address: string, sources: Source[], stateFolder: s
       `the loader cannot preload from ${nativeFolder()}. Install mig at a path without spaces or colons`,
     );
   }
+  writeFileSync(join(stateFolder, ALARM), '');
   // Inside another run, its shim gives way to ours.
   const others = (process.env.LD_PRELOAD ?? '')
     .split(SEPARATORS)
     .filter((path) => path && !path.endsWith('/mig-shim.so'));
   return {
     LD_PRELOAD: [...others, join(folder, 'mig-shim.so')].join(':'),
-    MIG_PAGER: address + (sources.some(({ name }) => LIBRARY_NAME.test(name)) ? '+' : ''),
+    MIG_PAGER: address + (sources.some(({ name }) => LIBRARY_NAME.test(name)) ? '+' : '-') + join(stateFolder, ALARM),
   };
 }

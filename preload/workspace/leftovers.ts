@@ -1,5 +1,5 @@
 import { mkdtempSync, renameSync, writeFileSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { basename, join, relative } from 'node:path';
 import { messageOf } from '../../protocol/errors.ts';
 import { inParallel } from '../../protocol/parallel.ts';
 import { formatSize } from '../../protocol/units.ts';
@@ -21,6 +21,12 @@ export interface LeftoverParts {
   notify: (message: string) => void;
 }
 
+/** The stand-in's names, if the job has changed or moved it. */
+export function placesToKeep(input: Input, standIns: StandIns, places = standIns.placesOf(input.id)): string[] {
+  if (!input.real) input.overlay?.findUnseenChanges();
+  return places.some((place) => input.overlay?.changed || place !== standIns.pathOf(input.id)) ? places : [];
+}
+
 /**
  * Leaves each input that the job changed or moved, and that was not published, as a complete local file, as a copy would
  * be. Gives a message for each that could not be completed.
@@ -33,13 +39,19 @@ export async function keepLeftovers({
   notify,
 }: LeftoverParts): Promise<string[]> {
   const shown = (path: string): string => (path.startsWith(`${workspace}/`) ? relative(workspace, path) : path);
-  const kept = new Set<string>();
+  const kept = new Set([...standIns.completedElsewhere].filter((path) => inspect(path)));
+  const failures: string[] = [];
   const incomplete = new Map<Input, string[]>();
   for (const input of inputs) {
     const laid = standIns.pathOf(input.id);
     const places = standIns.placesOf(input.id);
-    if (!input.real) input.overlay?.findUnseenChanges();
-    if (places.some((place) => input.overlay?.changed || place !== laid)) incomplete.set(input, places);
+    if (placesToKeep(input, standIns, places).length > 0) incomplete.set(input, places);
+    if (!input.real && places.length === 0 && standIns.isAstray(input.id, places)) {
+      const saved = input.overlay?.changed
+        ? `. The changes are kept in ${saveChanges(input, input.overlay, join(workspace, basename(laid)))}`
+        : '';
+      failures.push(`${shown(laid)} was moved to where it cannot be found, and is no file there${saved}`);
+    }
     if (!places.includes(laid) && inspect(laid)?.isFile() && !standIns.isUntouchedCopy(laid)) kept.add(laid);
   }
 
@@ -49,7 +61,6 @@ export async function keepLeftovers({
       `fetching ${formatSize(missing)} to complete the inputs that were changed or moved. Interrupt to keep only the changes`,
     );
   }
-  const failures: string[] = [];
   await inParallel(incomplete, FILES_AT_ONCE, async ([input, places]) => {
     const place = places[0] as string;
     try {

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { statSync, unlinkSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { MigError } from '../../protocol/errors.ts';
 import type { Commit } from '../../protocol/files.ts';
@@ -10,11 +10,10 @@ import type { Input } from '../pager/input.ts';
 import type { RealFiles } from '../pager/real-files.ts';
 import type { Inode } from '../pager/shared-memory.ts';
 import { sendWhileWritten } from './growing-file.ts';
-import { saveChanges } from './leftovers.ts';
+import { placesToKeep, saveChanges } from './leftovers.ts';
 import { type Found, findOutputs, type OutputSpec } from './output-files.ts';
 import { Patch } from './patch.ts';
-import type { StandIns } from './stand-ins.ts';
-import { attempt } from './state-folder.ts';
+import { removeName, type StandIns } from './stand-ins.ts';
 
 const MAX_SALVAGE_FETCH_BYTES = 1024 ** 3;
 
@@ -82,16 +81,30 @@ export class Outputs {
     const { files, folders } = findOutputs(specs, workspace, boundary, (error) => {
       throw error;
     });
-    const stagers = files.flatMap((file) => {
+    const stagers = new Map<string | undefined, Stager>();
+    for (const file of files) {
       const standIn = this.standInAt(file);
-      if (file.stats.isFile() || standIn) return this.stagerFor(file, standIn) ?? [];
-      throw new MigError('bad-output', `the output ${relative(workspace, file.path)} is neither a file nor a folder`);
-    });
-    if (commit || stagers.length + folders.length > 0) await publish(commit ? { commit } : home, stagers, folders);
+      if (!file.stats.isFile() && !standIn)
+        throw new MigError('bad-output', `the output ${relative(workspace, file.path)} is neither a file nor a folder`);
+      const stager = this.stagerFor(file, standIn);
+      if (stager) stagers.set(file.to, stager);
+    }
+    const laid = new Set(inputs.map((input) => standIns.pathOf(input.id)));
+    const leaving = new Set(files.map(({ path }) => path).filter((path) => laid.has(path)));
+    // The commit ends the version that these come from, so what is to stay of them, such as a backup, is completed first.
+    const staying = inputs.filter(
+      (input) =>
+        !commit &&
+        stagers.has(input.source.homePath) &&
+        placesToKeep(input, standIns).some((place) => !leaving.has(place)),
+    );
+    await this.parts.realFiles.realizeAll(staying, 'keeping the inputs that outputs replace');
+    if (commit || stagers.size + folders.length > 0)
+      await publish(commit ? { commit } : home, [...stagers.values()], folders);
     this.patches.clear();
     this.uploads.clear();
-    const laid = new Set(inputs.map((input) => standIns.pathOf(input.id)));
-    for (const { path } of files) if (laid.has(path)) attempt(() => unlinkSync(path));
+    for (const { path } of files) standIns.completedElsewhere.delete(path);
+    for (const path of leaving) removeName(path);
   }
 
   /** Puts whatever a failed job has made of its outputs in a folder of the home, under their own names. */

@@ -1,38 +1,80 @@
 import {
   type BigIntStats,
+  chmodSync,
   linkSync,
   lstatSync,
   mkdirSync,
   readdirSync,
+  readSync,
   renameSync,
   rmdirSync,
+  statfsSync,
   statSync,
   unlinkSync,
   utimesSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import { STATE_FOLDER_PREFIX } from '../layout.ts';
 import { makeSocketInode, O_PATH, pathOf } from '../libc.ts';
 import { withFile } from '../pager/disk.ts';
 import type { Source } from '../pager/input.ts';
 import type { Inode } from '../pager/shared-memory.ts';
+import { raw, textOf } from '../raw-text.ts';
 import { attempt, type Note, StateFolder } from './state-folder.ts';
 
 /** Marks a socket as a stand-in, for a process that cannot ask the pager. */
 const STICKY = 0o1000;
+const TMPFS = 0x01021994;
 
-export const inspect = (path: string): BigIntStats | undefined => attempt(() => lstatSync(path, { bigint: true }));
+export const inspect = (path: string): BigIntStats | undefined => attempt(() => lstatSync(raw(path), { bigint: true }));
 const isSame = (a: Inode | undefined, b: Inode): boolean => a?.ino === b.ino && a.dev === b.dev;
 
 /** Differs once anything has been done to the file. */
 function stampOf(path: string): string {
   const stats = inspect(path);
-  return `${stats?.ino} ${stats?.size} ${stats?.mtimeNs} ${stats?.ctimeNs}`;
+  // There, a write through a mapping can leave the times as they were.
+  const content = stats?.isFile() && statfsSync(path).type === TMPFS ? attempt(() => checksum(path)) : '';
+  return `${stats?.ino} ${stats?.size} ${stats?.mtimeNs} ${stats?.ctimeNs} ${content}`;
+}
+
+function checksum(path: string): number {
+  const chunk = Buffer.allocUnsafe(256 * 1024);
+  return withFile(path, 'r', (fd) => {
+    let sum = 0;
+    for (let length = readSync(fd, chunk); length > 0; length = readSync(fd, chunk))
+      sum = crc32(chunk.subarray(0, length), sum);
+    return sum;
+  });
+}
+
+/** Changes a name in a folder that the job may have made read-only. */
+function despiteMode(folder: string, change: () => void): void {
+  try {
+    change();
+  } catch (error) {
+    if (codeOf(error) !== 'EACCES') throw error;
+    const { mode } = statSync(raw(folder));
+    chmodSync(raw(folder), mode | 0o700);
+    try {
+      change();
+    } finally {
+      chmodSync(raw(folder), mode);
+    }
+  }
+}
+
+/** Says whether it is gone. */
+export function removeName(path: string, remove: (path: string | Buffer) => void = unlinkSync): boolean {
+  attempt(() => despiteMode(dirname(path), () => remove(raw(path))));
+  return !inspect(path);
 }
 
 /** What a run has put in the workspace: stand-ins, their folders, and the real files that replaced some of them. */
 export class StandIns {
+  /** Real files that were put where the job had moved or linked a stand-in. */
+  readonly completedElsewhere = new Set<string>();
   private readonly state: StateFolder;
   private workspace = '';
   private names: string[] = [];
@@ -110,6 +152,11 @@ export class StandIns {
     return places;
   }
 
+  /** Whether the stand-in has a name that `placesOf` could not find. */
+  isAstray(input: number, places: string[]): boolean {
+    return (inspect(this.state.pin(input))?.nlink ?? 1n) - 1n > places.length;
+  }
+
   noteMove(path: string): void {
     if (!this.moved.has(path)) this.record({ moved: path });
   }
@@ -122,12 +169,13 @@ export class StandIns {
       const source = index < places.length - 1 ? `${file}.link` : file;
       if (source !== file) linkSync(file, source);
       // Through a descriptor, or a running job could swap the folder for a link and have us write where it cannot.
-      withFile(dirname(place), O_PATH, (folder) => {
+      withFile(raw(dirname(place)), O_PATH, (folder) => {
         const name = `${pathOf(folder)}/${basename(place)}`;
         if (!isSame(inspect(name), pin)) throw new Error(`${place} was moved while it was being fetched`);
-        renameSync(source, name);
+        despiteMode(pathOf(folder), () => renameSync(source, raw(name)));
       });
     }
+    for (const path of places) if (path !== this.pathOf(input)) this.completedElsewhere.add(path);
     const [place] = places;
     if (pristine && places.length === 1 && place === this.pathOf(input))
       this.record({ real: place, stamp: stampOf(place) });
@@ -135,7 +183,7 @@ export class StandIns {
   }
 
   isUntouchedCopy(path: string): boolean {
-    return this.copies.get(path) === stampOf(path);
+    return this.copies.has(path) && this.copies.get(path) === stampOf(path);
   }
 
   /** Removes all that is still as we made it, and gives the paths that could not be removed. */
@@ -144,8 +192,8 @@ export class StandIns {
       ...this.names.flatMap((_, input) => this.placesOf(input)),
       ...[...this.copies.keys()].filter((path) => this.isUntouchedCopy(path)),
     ];
-    const stuck = ours.filter((path) => !attempt(() => unlinkSync(path) ?? true) && inspect(path));
-    for (const name of this.made.toReversed()) attempt(() => rmdirSync(join(this.workspace, name)));
+    const stuck = ours.filter((path) => !removeName(path));
+    for (const name of this.made.toReversed()) removeName(join(this.workspace, name), rmdirSync);
     return stuck;
   }
 
@@ -180,9 +228,8 @@ export class StandIns {
     if (stats?.isSocket())
       this.sightings.set(stats.ino, (this.sightings.get(stats.ino) ?? new Set<string>()).add(path));
     if (!stats?.isDirectory() || basename(path).startsWith(STATE_FOLDER_PREFIX)) return;
-    for (const entry of attempt(() => readdirSync(path, { withFileTypes: true })) ?? []) {
-      if (entry.isSocket() || entry.isDirectory()) this.search(join(path, entry.name));
-    }
+    for (const entry of attempt(() => readdirSync(raw(path), { encoding: 'buffer' })) ?? [])
+      this.search(join(path, textOf(entry)));
   }
 }
 

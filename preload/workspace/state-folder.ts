@@ -1,5 +1,6 @@
 import {
   appendFileSync,
+  chmodSync,
   closeSync,
   lstatSync,
   mkdirSync,
@@ -55,12 +56,13 @@ export class StateFolder {
     let failure: unknown;
     for (const home of given ? [given] : homesFor(workspace)) {
       try {
-        if (Buffer.byteLength(home) > STATE_FOLDER_BYTES - 32) throw new Error('its path is too long');
+        if (Buffer.byteLength(home) > STATE_FOLDER_BYTES - 40) throw new Error('its path is too long');
         const parent = statSync(home, { throwIfNoEntry: false }) ? home : homedir();
         if (!given && mountOf(parent) !== mountOf(workspace)) continue;
         mkdirSync(home, { recursive: true });
         const path = mkdtempSync(join(home, STATE_FOLDER_PREFIX));
-        const journal = openSync(join(path, 'new'), 'a');
+        chmodSync(path, 0o700); // whatever the umask
+        const journal = openSync(join(path, 'new'), 'a+');
         tryLock(journal); // where there are no locks, no other run can take it either
         renameSync(join(path, 'new'), join(path, JOURNAL));
         return new StateFolder(path, journal);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { MigError, messageOf } from '../../protocol/errors.ts';
 import { Home } from '../../protocol/home.ts';
 import { type ClientOptions, HttpClient } from '../../protocol/http/client.ts';
@@ -10,7 +11,7 @@ import { Pager } from '../pager/pager.ts';
 import type { SharedBlocks } from '../pager/shared-blocks.ts';
 import type { Inode } from '../pager/shared-memory.ts';
 import type { Trace } from '../pager/trace.ts';
-import { shimVariables } from './environment.ts';
+import { alarmWasRaised, shimVariables } from './environment.ts';
 import { keepLeftovers } from './leftovers.ts';
 import { commonOrders } from './orders.ts';
 import type { OutputSpec } from './output-files.ts';
@@ -21,6 +22,7 @@ import { StateFolder } from './state-folder.ts';
 
 /** Staged bytes that were not published are freed if the server answers within this. */
 const DISCARD_MS = 2000;
+const INTERRUPT_MS = 1000;
 
 export interface WorkspaceOptions {
   /** Absolute, and without symbolic links. */
@@ -126,13 +128,21 @@ export class Workspace {
     this.reading.close();
   }
 
+  /** A process cannot act on a signal while it waits for us. Fails those waits that do not end soon by themselves. */
+  async interruptWaits(): Promise<void> {
+    const { pager } = this.laid as Laid;
+    if (await Promise.race([pager.wire.settled().then(() => true), sleep(INTERRUPT_MS, false)])) return;
+    this.fail('interrupted while the command was waiting for an input');
+    this.cancelFetches();
+  }
+
   async endJob(): Promise<void> {
     const { pager } = this.laid as Laid;
     this.diskBytesAtEnd = this.disk.used;
     await pager.stopServing();
-    if (pager.memory.lostCalls === 0) return;
+    if (pager.memory.lostCalls === 0 && !alarmWasRaised(this.state.path)) return;
     this.fail(
-      'a process of the job could not reach the pager, and got an I/O error. It may have run out of descriptors or memory',
+      'a process of the job could not reach the pager, and got an I/O error. It may lack descriptors or memory, or be in another network namespace',
     );
   }
 
@@ -187,7 +197,11 @@ export class Workspace {
       trace: this.options.trace,
       disk: this.disk,
       names: {
-        replaceStandIn: (input, file) => this.standIns.replace(input.id, file, !input.overlay?.changed),
+        replaceStandIn: (input, file, pristine) => this.standIns.replace(input.id, file, pristine),
+        inputsUnder: (path) =>
+          path.startsWith(`${this.options.folder}/`)
+            ? inputs.filter(({ id }) => `${this.standIns.pathOf(id)}/`.startsWith(`${path}/`))
+            : [],
         commonOrders: () =>
           commonOrders(
             this.options.folder,

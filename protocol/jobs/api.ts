@@ -1,5 +1,5 @@
 /** What the JSON API under /api gives users and operators. Times are ISO 8601. */
-import type { Statistics } from './pilot.ts';
+import type { Machine, Statistics } from './pilot.ts';
 import type { JobSpec, JobSpecInput, Needs } from './spec.ts';
 
 export const PENDING_STATES = ['QUEUED', 'FROZEN', 'EXECUTING'] as const;
@@ -93,6 +93,7 @@ export interface ResourceInfo {
     running: number;
     draining: boolean;
     confined: boolean;
+    machine?: Machine;
     seenAt: string;
     bannedUntil?: string;
     problem?: string;

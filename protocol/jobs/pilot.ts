@@ -6,6 +6,16 @@ export const PILOT_PROTOCOL = 1;
 /** The most of each stream that one report carries. */
 export const LOG_CHUNK_BYTES = 1024 * 1024;
 
+/** What a node allows. `mig doctor` shows the same. */
+export interface Machine {
+  linux: string;
+  glibc: string;
+  /** Its version, or 0. */
+  landlock: number;
+  /** Whether programs that bypass libc can read on demand. */
+  listener: boolean;
+}
+
 /** What a pilot has, in all. The server works out what is free from the attempts that it has handed out. */
 export interface Offer {
   node: string;
@@ -21,6 +31,7 @@ export interface Offer {
   mixUsers: boolean;
   /** Jobs are kept in by Landlock. */
   confined: boolean;
+  machine?: Machine;
   /** Why it takes no work now: `draining`, a high load, a failed check of the node. */
   closed?: string;
 }

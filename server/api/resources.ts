@@ -26,6 +26,7 @@ function describe(grid: Grid, resource: Resource, hosts: Host[]): ResourceInfo {
         running: pilot.attempts.size,
         draining,
         confined: offer.confined,
+        machine: offer.machine,
         seenAt: new Date(pilot.seenAt).toISOString(),
         bannedUntil: bannedUntil === undefined ? undefined : new Date(bannedUntil).toISOString(),
         problem: draining ? undefined : offer.closed,

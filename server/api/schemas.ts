@@ -10,6 +10,13 @@ import type { UncheckedFinish } from '../jobs/reports.ts';
 import { limits } from '../limits.ts';
 import { listOf } from '../store/commits.ts';
 
+const machineSchema = z.object({
+  linux: z.string().max(255),
+  glibc: z.string().max(255),
+  landlock: z.int(),
+  listener: z.boolean(),
+});
+
 const word = z
   .string()
   .max(255)
@@ -124,6 +131,7 @@ export const resourceInfo: z.ZodType<Api.ResourceInfo> = z.object({
       running: z.int(),
       draining: z.boolean(),
       confined: z.boolean(),
+      machine: machineSchema.optional(),
       seenAt: time,
       bannedUntil: time.optional(),
       problem: z.string().optional(),
@@ -163,6 +171,7 @@ const offer: z.ZodType<Offer> = z.object({
   environments: z.record(word, variables),
   mixUsers: z.boolean(),
   confined: z.boolean(),
+  machine: machineSchema.optional(),
   closed: z.string().max(8192).optional(),
 });
 

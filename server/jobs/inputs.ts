@@ -5,6 +5,7 @@ import type { Entry } from '../../protocol/files.ts';
 import { joinHome } from '../../protocol/home.ts';
 import type { AssignedInput } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { hasWildcard, nameMatcher, PathPattern } from '../../protocol/jobs/wildcard.ts';
 import type { Gates } from '../files/gates.ts';
 import { LEVELS, Listing } from '../files/listing.ts';
 import { type HomePath, parsePath, quoted } from '../files/paths.ts';
@@ -12,7 +13,6 @@ import type { View } from '../files/view.ts';
 import { limits } from '../limits.ts';
 import { paced } from '../system/pace.ts';
 import { badJob, destinationOf, looksLikeUrl, parentsOf, tidyPath } from './names.ts';
-import { hasWildcard, nameMatcher, PathPattern } from './wildcard.ts';
 
 type Input = JobSpec['inputs'][number];
 

@@ -1,13 +1,13 @@
 /** Where a job's outputs go, and so what its attempts may write. */
 import type { AssignedInput } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { hasWildcard, PathPattern } from '../../protocol/jobs/wildcard.ts';
 import { Refusal } from '../errors.ts';
 import { quoted } from '../files/paths.ts';
 import type { View } from '../files/view.ts';
 import type { CheckedCommit } from '../store/commits.ts';
 import { paced } from '../system/pace.ts';
 import { badJob, below, destinationOf, looksLikeUrl, parentsOf, tidyPath } from './names.ts';
-import { hasWildcard, PathPattern } from './wildcard.ts';
 
 type Output = JobSpec['outputs'][number];
 

@@ -1,9 +1,9 @@
 /** Whether a pilot can run a job. The scheduler asks for the first obstacle and `mig why` for all, so they agree. */
 import type { Offer } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec, Needs } from '../../protocol/jobs/spec.ts';
+import { nameMatcher } from '../../protocol/jobs/wildcard.ts';
 import { formatDuration, formatSize } from '../../protocol/units.ts';
 import type { Grid } from '../jobs/grid.ts';
-import { nameMatcher } from '../jobs/wildcard.ts';
 import { LOCAL_RESOURCE, type Resource } from './catalog.ts';
 import type { Pilot } from './pilot.ts';
 import type { Line, Requirements } from './queue.ts';

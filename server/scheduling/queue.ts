@@ -1,6 +1,6 @@
 /** The waiting jobs, in memory. One user's jobs with equal requirements form a line, which is matched as one. */
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
-import { nameMatcher } from '../jobs/wildcard.ts';
+import { nameMatcher } from '../../protocol/jobs/wildcard.ts';
 
 /** All of a job that decides where it can run. */
 export type Requirements = Pick<

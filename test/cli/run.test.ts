@@ -1,6 +1,8 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { Desk, deskWith, inProject, md5, noise } from '../jobs.ts';
 import { MiB } from '../server/harness.ts';
 
@@ -28,6 +30,51 @@ describe('the command', () => {
       expect(desk.leftovers()).toEqual([]);
     },
   );
+
+  test('gets arguments and variables that are not UTF-8 as they are', () => {
+    const inner = 'printf %s "$0" "$V" | od -An -tx1';
+    const script = `V=$(printf 'a\\351'); export V; exec "$0" "$1" run -- sh -c '${inner}' "$(printf '\\377b')"`;
+    expect(execFileSync('sh', ['-c', script, process.execPath, inProject('bin/mig.js')]).toString()).toBe(
+      ' ff 62 61 e9\n',
+    );
+  });
+
+  test.each([
+    ['Ctrl-C', "os.write(terminal, b'\\3')"],
+    ['SIGINT to mig alone', 'os.kill(pid, 2)'],
+  ])('on a terminal, gets %s once', (_, interrupt) => {
+    const counter =
+      "import signal, time; n = []; signal.signal(2, lambda *_: n.append(1)); print('ready'); signal.pause(); time.sleep(0.5); print('got', len(n))";
+    const script = `import os, pty, sys
+pid, terminal = pty.fork()
+if not pid: os.execv(sys.argv[1], sys.argv[1:])
+lines = open(terminal, 'rb', 0)
+lines.readline(); import time; time.sleep(0.3); ${interrupt}; print(lines.readline())`;
+    expect(
+      execFileSync('python3', [
+        '-c',
+        script,
+        process.execPath,
+        inProject('bin/mig.js'),
+        'run',
+        '--',
+        'python3',
+        '-c',
+        counter,
+      ]).toString(),
+    ).toContain('got 1');
+  });
+
+  test('can be interrupted while it waits for a server that is away', async () => {
+    const { desk, close } = await deskWith({ file: 'x' });
+    const job = desk.start(['-i', 'file'], ['python3', '-uc', "print('ready'); input(); open('file').read()"]);
+    await job.printed('ready');
+    await close();
+    job.child.stdin.end('\n');
+    await once(job.child.stderr, 'readable');
+    job.child.kill('SIGINT');
+    expect((await job.ended).stderr).toContain('interrupted while the command was waiting');
+  });
 
   test('gets the signals that mig gets', async () => {
     const job = new Desk().start([], 'trap "echo caught; exit 3" TERM; echo ready; read -r never || true');
@@ -108,6 +155,21 @@ describe('inputs', () => {
     expect(stderr.match(/Input\/output error/g)).toHaveLength(2);
   });
 
+  test('are cleared from a folder that the command has made read-only', async () => {
+    const { desk } = await deskWith({ 'data/deep/file': 'x' });
+    expect(await desk.run(['-i', 'data'], 'chmod -R a-w data')).toMatchObject({ status: 0, stderr: '' });
+    expect(desk.leftovers()).toEqual([]);
+  });
+
+  test('fail the run for a process that cannot reach the pager at all', async () => {
+    const { desk } = await deskWith({ file: 'x' });
+    const starved = "import os, resource; resource.setrlimit(7, (3, 3)); print(os.path.exists('file'))";
+    expect(await desk.run(['-i', 'file'], ['python3', '-c', starved])).toMatchObject({
+      status: 125,
+      stderr: expect.stringContaining('could not reach'),
+    });
+  });
+
   test('are ordinary files under --copy', async () => {
     const { desk } = await deskWith({ file: noise(5 * MiB) });
     const { stdout, stats } = await desk.run(['--copy', '-i', 'file'], 'echo "[$MIG_PAGER]"; md5sum file');
@@ -116,7 +178,7 @@ describe('inputs', () => {
     expect(desk.leftovers()).toEqual([]);
   });
 
-  test('are made real for a program that is started without the shim, such as a nested run', async () => {
+  test('reach a program that is started without the shim, such as a nested run', async () => {
     const { desk } = await deskWith({ outer: 'out', inner: 'in' });
     expect((await desk.run(['-i', 'outer'], 'MIG_SHIM=off sh -c \'cat outer; echo "[$LD_PRELOAD]"\'')).stdout).toBe(
       'out[]\n',
@@ -131,12 +193,9 @@ describe('inputs', () => {
 
   test('on another file system than TMPDIR keep their state out of listings', async () => {
     const { desk } = await deskWith({ file: 'bytes' });
-    const folder = `/dev/shm/mig-test-${process.pid}`;
-    mkdirSync(folder);
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    Object.assign(desk, { folder });
+    desk.moveToMemory();
     expect((await desk.run(['-i', 'file'], 'ls -A; find . -type f; cat file')).stdout).toBe('file\n./file\nbytes');
-    expect(readdirSync(folder)).toEqual([]);
+    expect(readdirSync(desk.folder)).toEqual([]);
   });
 });
 

@@ -27,6 +27,24 @@ describe('as for a local file', () => {
     'cat data/text 0<&-; (ulimit -n 16; md5sum data/big)',
   ])('%s', (command) => expectSameAsLocal(command));
 
+  test('a time zone, which glibc opens by itself', () => {
+    // The least that the format allows: one zone, nine hours east.
+    const zone = Buffer.concat([
+      Buffer.from('TZif'),
+      Buffer.alloc(32),
+      Buffer.from('000000010000000400007e900000', 'hex'),
+      Buffer.from('EST\0'),
+    ]);
+    return expectSameAsLocal('TZ=:$PWD/data/zone date -d @0; TZDIR=$PWD/data TZ=zone date -d @0', {
+      files: { 'data/zone': zone },
+    });
+  });
+
+  test('ldd', () =>
+    expectSameAsLocal('ldd data/program | cut -d"(" -f1 | grep -v mig-', {
+      files: { 'data/program': readFileSync('/bin/cat') },
+    }));
+
   test('a program that is an input loads its library, which is one too, by RUNPATH', async () => {
     const folder = scratchFolder();
     const cc = (source, ...flags) =>

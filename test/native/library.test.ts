@@ -10,13 +10,18 @@ const SHIM = inProject('dist/native/mig-shim.so');
 const LIBC = output('cc', '-print-file-name=libc.so.6').trim();
 const exportsOf = (path) => new Set(output('nm', '-D', '--defined-only', path).match(/(?<= [TWi] )\w+/g));
 
-test.each(['mig-shim.so', 'mig-audit.so', 'mig-exec', 'mig-job'])('%s needs only libc, of release 2.28 at most', (name) => {
-  const description = output('readelf', '-dV', inProject(`dist/native/${name}`));
-  expect(description.match(/(?<=Shared library: \[).*(?=\])/g)).toEqual(['libc.so.6']);
-  expect(
-    description.match(/GLIBC_\S+?(?=[\s)])/g)?.filter((version) => !(Number(version.split('.')[1]) <= 28)),
-  ).toEqual([]);
-});
+test.each(['mig-shim.so', 'mig-audit.so', 'mig-exec', 'mig-job'])(
+  '%s needs only glibc, of release 2.28 at most',
+  (name) => {
+    const description = output('readelf', '-dV', inProject(`dist/native/${name}`));
+    expect(description.match(/(?<=Shared library: \[).*(?=\])/g)).toEqual(
+      name.endsWith('.so') ? ['libc.so.6'] : ['libpthread.so.0', 'libc.so.6'],
+    );
+    expect(
+      description.match(/GLIBC_\S+?(?=[\s)])/g)?.filter((version) => !(Number(version.split('.')[1]) <= 28)),
+    ).toEqual([]);
+  },
+);
 
 test('the shim exports only names that libc has, or will have', () => {
   const libc = exportsOf(LIBC);
@@ -28,7 +33,7 @@ test("the shim wraps every one of libc's other names for a call that it wraps", 
   const shim = exportsOf(SHIM);
   const plain = (name) => name.replace(/^__|64|_chk$|_2$/g, '');
   const wrapped = new Set([...shim].map(plain));
-  const internal = /^__(mmap|fstat64)$/;
+  const internal = /^__(mmap|munmap|mprotect|fstat64|sendto|sendmsg)$/;
   expect(
     [...exportsOf(LIBC)].filter((name) => wrapped.has(plain(name)) && !shim.has(name) && !internal.test(name)),
   ).toEqual([]);

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, truncateSync, unlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { deskWith, md5, noise } from '../jobs.ts';
@@ -79,6 +79,38 @@ describe('an input that is also an output', () => {
     ]);
     expect(digestAt(desk.root, 'copy')).toBe(md5(PATCHED));
   });
+});
+
+test.each(['mv file backup; echo new > file', 'ln file backup; echo new > other; mv other file'])(
+  'a backup survives the publishing of its original: %s',
+  async (command) => {
+    const { desk, home } = await deskWith({ file: ORIGINAL });
+    expect(await desk.run(['-i', 'file', '-o', 'file'], command)).toMatchObject({
+      status: 0,
+      stderr: expect.stringMatching(/in full: backup\n$/),
+    });
+    expect([digestAt(desk.folder, 'backup'), digestAt(home, 'file')]).toEqual([md5(ORIGINAL), md5('new\n')]);
+  },
+);
+
+test.each([[['-o', 'file']], [[]]])(
+  'on tmpfs, a write through a mapping of a real file is not lost %j',
+  async (options) => {
+    const { desk, home } = await deskWith({ file: 'abc' });
+    desk.moveToMemory();
+    const edit = "import mmap; f = open('file', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0] += 1";
+    expect((await desk.run(['--copy', '-i', 'file', ...options], ['python3', '-c', edit])).status).toBe(0);
+    expect(readFileSync(join(options.length > 0 ? home : desk.folder, 'file'), 'utf8')).toBe('bbc');
+  },
+);
+
+test('an input that is moved to a name that is not UTF-8 is left whole', async () => {
+  const { desk } = await deskWith({ file: 'abc' });
+  expect(
+    (await desk.run(['-i', 'file'], 'name=$(printf "caf\\351"); mv file "$name"; printf d >> "$name"')).status,
+  ).toBe(0);
+  expect(readFileSync(Buffer.from(`${desk.folder}/caf\xe9`, 'latin1'), 'utf8')).toBe('abcd');
+  unlinkSync(Buffer.from(`${desk.folder}/caf\xe9`, 'latin1'));
 });
 
 describe('outputs that the job makes', () => {

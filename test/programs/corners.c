@@ -175,7 +175,8 @@ static void interrupt(int signal) {
 }
 static void signals(void) {
   interrupted_fd = open(BIG, O_RDONLY);
-  sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = getenv("RESTART") ? SA_RESTART : 0},
+            NULL);
   setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 100}}, NULL);
   unsigned long sum = 0;
   for (int i = 0; i < 70; i++) sum += some(interrupted_fd);

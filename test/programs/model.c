@@ -53,6 +53,7 @@ static char data[LONGEST], got[LONGEST];
 static unsigned long through_mapping(struct file *file, struct operation op) {
   long length = op.size - op.offset < op.length ? op.size - op.offset : op.length, lead = op.offset % 4096;
   if (length <= 0) return 0;
+  if (op.length % 2) lead = op.offset; /* a large mapping, of which little is touched */
   int protection = op.kind == MAP_READ ? PROT_READ : PROT_READ | PROT_WRITE;
   int fd = op.kind == MAP_READ ? open(file->path, O_RDONLY) : dup(file->fd);
   char *mapping =

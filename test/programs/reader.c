@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -18,6 +19,10 @@ static void *read_all(void *first) {
     char *got = malloc(length), *wanted = malloc(length);
     for (long left = atol(pattern[3]); left > 0 && offset >= 0; left--, offset += atol(pattern[2])) {
       long count = pread(plain, wanted, length, offset);
+#ifdef MAPPING
+      char *mapping = mmap(NULL, length, PROT_READ, MAP_PRIVATE, input, offset);
+      CHECK(mapping != MAP_FAILED && !memcmp(mapping, wanted, count) && !munmap(mapping, length));
+#endif
       CHECK(pread(input, got, length, offset) == count && !memcmp(got, wanted, count));
     }
     free(got), free(wanted);

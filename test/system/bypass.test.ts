@@ -1,4 +1,4 @@
-/** Programs that cannot load the shim, or go round it. */
+/** Programs that cannot load the shim, or go round it, where the listener cannot serve them. */
 import { execFileSync } from 'node:child_process';
 import { chmodSync, chownSync, copyFileSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -8,8 +8,10 @@ import { MiB, scratchFolder } from '../server/harness.ts';
 import { expectSameAsLocal } from '../transparency.ts';
 import { need, needRoot } from './needs.ts';
 
+const WITHOUT_LISTENER = { MIG_LISTENER: 'off' };
+
 async function expectMadeReal(command: string, why: RegExp) {
-  const { stderr } = await expectSameAsLocal(command);
+  const { stderr } = await expectSameAsLocal(command, { env: WITHOUT_LISTENER });
   expect(stderr.match(/so the inputs are fetched first/g)).toHaveLength(1);
   expect(stderr).toMatch(why);
 }
@@ -32,7 +34,7 @@ test('musl', () => {
   need({ 'musl-gcc': 'musl-tools' });
   return expectMadeReal(
     `${compile('reader', [], 'musl-gcc')} data/big data/big 1 0 70000 70000 50`,
-    /not built for 64-bit glibc/,
+    /not built for glibc/,
   );
 });
 
@@ -71,6 +73,7 @@ test.each([
 ])('inputs that do not fit %j end the run at once', async (options, message) => {
   need({ busybox: 'busybox-static' });
   const { desk, home } = await deskWith({ huge: '' });
+  Object.assign(desk.env, WITHOUT_LISTENER);
   truncateSync(join(home, 'huge'), 15e12);
   const result = await desk.run(['-i', 'huge', ...options], 'busybox true || true; exec sleep 1000');
   expect(result).toMatchObject({ status: 125, stderr: expect.stringMatching(message), stats: { bytesFetched: 0 } });
@@ -81,6 +84,7 @@ test('what a static program changes in place is sent as ranges', async () => {
   need({ busybox: 'busybox-static' });
   const bytes = noise(8 * MiB);
   const { desk, home } = await deskWith({ file: bytes });
+  Object.assign(desk.env, WITHOUT_LISTENER);
   const { status, stats } = await desk.run(
     ['-i', 'file', '-o', 'file'],
     'printf abc | busybox dd of=file bs=1 seek=5000000 conv=notrunc',

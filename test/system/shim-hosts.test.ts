@@ -7,7 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { buildNative } from '../../scripts/build-native.js';
 import { compile, deskWith, inProject } from '../jobs.ts';
 import { expectModelToAgree } from '../model.ts';
-import { CORNER_FLAGS, CORNERS, expectSameAsLocal } from '../transparency.ts';
+import { CORNER_FLAGS, CORNERS, expectSameAsLocal, LARGE, WAYS_TO_MAP } from '../transparency.ts';
 import { need } from './needs.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'mig-hosts-'));
@@ -51,7 +51,13 @@ describe('built with ASan and UBSan', () => {
     expectSameAsLocal(`${compile('corners', [...CORNER_FLAGS, ...sanitize])} ${name}`, { env }),
   );
 
-  test('the model', () => expectModelToAgree(compile('model', sanitize), 10, 300, ['--cache', '1M'], env));
+  test.each(WAYS_TO_MAP)('a mapping: %s', (way) =>
+    expectSameAsLocal(`${compile('mapped')} ${way}`, { env, files: LARGE }),
+  );
+
+  test('the listener', () => expectModelToAgree(compile('model', ['-static']), 5, 300, [], { env }));
+
+  test('the model', () => expectModelToAgree(compile('model', sanitize), 10, 300, ['--cache', '1M'], { env }));
 });
 
 describe('on glibc 2.28', () => {
