@@ -57,6 +57,7 @@ static const unsigned short passed_on[] = {
     SYS_linkat,
     SYS_execve,
     SYS_execveat,
+    SYS_rt_sigaction,
     /* These only so that a descriptor that was swapped for mmap is put back first. */
     SYS_dup,
     SYS_dup2,

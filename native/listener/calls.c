@@ -134,6 +134,19 @@ static long serve_copy(struct call *call, const int ends[2], const int offsets[2
   return result;
 }
 
+/* A signal that comes before we have taken a call interrupts it, though it be one that never gives EINTR. Nobody counts
+ * on these frequent signals to end a wait, so their handlers are made to restart calls. `action` is libc's own copy. */
+static long ask_for_restarts(struct call *call, int signal, long action) {
+  long flags, flags_at = action + (long)sizeof(sighandler_t);
+  bool is_frequent =
+      signal == SIGCHLD || signal == SIGWINCH || signal == SIGPROF || signal == SIGVTALRM || signal == SIGURG;
+  if (!action || !is_frequent || copy_in(call, &flags, sizeof flags, THEIRS(flags_at, sizeof flags)))
+    return LEAVE_TO_KERNEL;
+  flags |= SA_RESTART;
+  copy_out(call, &flags, sizeof flags, THEIRS(flags_at, sizeof flags));
+  return LEAVE_TO_KERNEL;
+}
+
 static bool is_ours_to_control(long command) {
   return command == F_GETFL || command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
          (command >= F_OFD_GETLK && command <= F_OFD_SETLKW);
@@ -171,6 +184,7 @@ long serve_call(struct call *call) {
     case SYS_linkat: return serve_naming(call, first, given[1], (int)given[2], given[3]);
     case SYS_execve: return serve_exec(call, AT_FDCWD, given[0], 0);
     case SYS_execveat: return serve_exec(call, first, given[1], (int)given[4]);
+    case SYS_rt_sigaction: return ask_for_restarts(call, first, given[1]);
     case SYS_close: return release_locks(call, first), LEAVE_TO_KERNEL;
     case SYS_fcntl: return is_ours_to_control((int)given[1]) ? if_handle(call) : LEAVE_TO_KERNEL;
     case SYS_utimensat: return given[1] ? LEAVE_TO_KERNEL : if_handle(call);

@@ -81,7 +81,7 @@ export class Mappings {
       while (freshLast < highest && isFresh(freshLast)) freshLast++;
       for (first = freshFirst; first > lowest && isAtHand(first - 1); ) first--;
       for (last = freshLast; last < highest && isAtHand(last); ) last++;
-      for (let block = freshFirst; block < freshLast; block++) {
+      for (let block = freshFirst; block < Math.min(freshLast, highest); block++) {
         if (isFresh(block)) cache.markRead(cache.find(input.id, block));
       }
       const [from, to] = [freshFirst * BLOCK_BYTES, Math.min(freshLast * BLOCK_BYTES, input.size)];

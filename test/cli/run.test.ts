@@ -164,7 +164,7 @@ describe('inputs', () => {
   test('fail the run for a process that cannot reach the pager at all', async () => {
     const { desk } = await deskWith({ file: 'x' });
     const starved = "import os, resource; resource.setrlimit(7, (3, 3)); print(os.path.exists('file'))";
-    expect(await desk.run(['-i', 'file'], ['python3', '-c', starved])).toMatchObject({
+    expect(await desk.run(['-i', 'file'], ['python3', '-Ic', starved])).toMatchObject({
       status: 125,
       stderr: expect.stringContaining('could not reach'),
     });

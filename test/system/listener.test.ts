@@ -37,6 +37,7 @@ test.each([
   'ln -s /dev/stdin link; busybox md5sum link /dev/stdin /proc/self/fd/0 /dev/fd/7 < data/big 7< data/text',
   'busybox sh -c "cd data; ln -s ../data/text l; /usr/bin/wc l; ./script; mv big ../moved; /usr/bin/env -i busybox md5sum ../moved; rm ../moved"',
   'for w in 1 2 3; do (busybox sh -c "for n in $(seq -s " " 50); do echo same >> data/text; done") & done; wait; md5sum data/text',
+  `busybox sh -c 'for n in $(seq 400); do (:) & test -f data/big && : < data/text || echo interrupted; done; wait; echo done'`,
   'busybox cat data/big | head -c 10 | md5sum; seq 8 | busybox xargs -P8 -I{} busybox md5sum data/big',
 ])('%s', (command) => expectOnDemand(command));
 
@@ -66,7 +67,7 @@ test('SQLite writers under the listener and under the shim exclude each other', 
 });
 
 test('--listener serves inline system calls', async () => {
-  const { desk } = await deskWith({ file: 'some bytes and more' });
+  const { desk } = await deskWith({ file: 'enough bytes for a read and a write' });
   expect((await desk.run(['--listener', '-i', 'file'], `${compile('inline')} file; rm file`)).stdout).toBe('10 10 4\n');
 });
 
