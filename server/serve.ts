@@ -116,7 +116,7 @@ async function start(
   const homes = new Homes(data, gates);
   metrics.gauge('mig_staged_bytes', 'Bytes in unfinished uploads.', () => homes.stagedBytes);
   // Before the homes are tidied, since old receipts may say how jobs ended.
-  const grid = await Grid.open({ data, authenticator, gates, homes, log, settings: withDefaults(options) });
+  const grid = await Grid.open({ data, accounts, authenticator, gates, homes, log, settings: withDefaults(options) });
   atClose(() => grid.close());
   metrics.gauge('mig_queued_jobs', 'Jobs that wait for a pilot.', () => grid.queue.size);
   metrics.gauge('mig_running_jobs', 'Jobs that a pilot has been given.', () => grid.attempts.size);
@@ -146,6 +146,7 @@ async function start(
 
   const { expireMs, keepJobsMs } = grid.settings;
   atClose(repeat(log, REVOCATION_CHECK_MS, () => authenticator.disconnectRevoked()));
+  atClose(repeat(log, REVOCATION_CHECK_MS, () => grid.departures.settle()));
   atClose(repeat(log, Math.min(keepUploadsMs, TIDY_MS), tidy));
   atClose(repeat(log, TICK_MS, () => grid.tick()));
   atClose(repeat(log, Math.min(expireMs, keepJobsMs, TIDY_MS), () => clearOut(grid)));

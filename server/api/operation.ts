@@ -62,6 +62,7 @@ export function addOperations(
       handler: async (request, reply) => {
         const { caller } = request;
         if (forOperators && !caller.user.operator) throw new Refusal('forbidden', 'only an operator can do this');
+        if (forOperators || grid.departures.holdsUp(caller.user)) await grid.departures.settle();
         const params = request.params as { subject?: string; '*'?: string };
         const query = check<unknown>(schemas.query ?? NO_QUERY, request.query, 'the query');
         const run = async (): Promise<unknown> => {

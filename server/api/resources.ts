@@ -11,6 +11,8 @@ import { allHosts, type Host } from '../scheduling/matching.ts';
 import { type Call, type Operation, operation } from './operation.ts';
 import * as schemas from './schemas.ts';
 
+const PAUSE_INSTEAD = `to keep jobs off it, use "mig resource pause ${LOCAL_RESOURCE}"`;
+
 type AnyCall = Call<unknown, unknown>;
 
 function describe(grid: Grid, resource: Resource, hosts: Host[]): ResourceInfo {
@@ -125,7 +127,7 @@ export const resourceOperations: Operation[] = [
     handle: inTurn(async (call: AnyCall) => {
       const resource = managedResource(call);
       if (resource.name === LOCAL_RESOURCE)
-        throw new Refusal('forbidden', 'the local resource is renewed at each start');
+        throw new Refusal('forbidden', `the local resource is renewed at each start; ${PAUSE_INSTEAD}`);
       if (resource.owner !== undefined && resource.owner !== call.caller.user.name) {
         throw new Refusal('forbidden', `only its owner can have the token of the personal resource ${resource.name}`);
       }
@@ -156,6 +158,12 @@ export const resourceOperations: Operation[] = [
     summary: 'Remove a resource. Its jobs go back to the queue',
     handle: inTurn(async (call: AnyCall) => {
       const { name } = managedResource(call);
+      if (name === LOCAL_RESOURCE && call.grid.hasLocalPilot) {
+        throw new Refusal(
+          'forbidden',
+          `the local resource stays while the server runs with --local-slots; ${PAUSE_INSTEAD}`,
+        );
+      }
       await call.grid.catalog.resources.remove(name);
       await dismissPilots(call.grid, name);
     }),

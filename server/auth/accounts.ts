@@ -24,7 +24,11 @@ const userSchema = z.object({
   operator: z.boolean(),
   quotaBytes: z.int().nonnegative().optional(),
   credentials: z.array(credentialSchema),
+  /** The id of the removal of the last user who had this name. */
+  follows: z.string().optional(),
 });
+
+const removalSchema = z.object({ id: z.string(), name: z.string().regex(NAME_PATTERN) });
 
 const shareSchema = z.object({
   name: z.string().regex(NAME_PATTERN),
@@ -38,10 +42,13 @@ const accountsSchema = z.object({
   url: z.string(),
   users: z.array(userSchema),
   shares: z.array(shareSchema),
+  /** Oldest first. The server clears up after each, once. */
+  removals: z.array(removalSchema).optional(),
 });
 
 export type Credential = z.infer<typeof credentialSchema>;
 export type User = z.infer<typeof userSchema>;
+export type Removal = z.infer<typeof removalSchema>;
 export type Share = z.infer<typeof shareSchema>;
 export type Accounts = z.infer<typeof accountsSchema>;
 

@@ -1,4 +1,5 @@
 /** What an operator does to users. Each change is made on disk, whether or not a server is running. */
+import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, rmSync } from 'node:fs';
 import { MigError } from '../../protocol/errors.ts';
 import type { DataFolder } from '../data-folder.ts';
@@ -58,7 +59,8 @@ export function addUser(
     if (accounts.users.some((user) => user.name === name)) {
       throw new MigError('exists', `the user ${name} already exists; "mig user renew ${name}" makes a new profile`);
     }
-    const user: User = { name, operator, quotaBytes, credentials: [] };
+    const follows = accounts.removals?.findLast((removal) => removal.name === name)?.id;
+    const user: User = { name, operator, quotaBytes, credentials: [], follows };
     await enrol(data, accounts, user, certificateFile);
     accounts.users.push(user);
     const hadHome = existsSync(data.home(name));
@@ -84,6 +86,7 @@ export function setQuota(data: DataFolder, name: string, quotaBytes: number | un
 export function removeUser(data: DataFolder, name: string): Promise<void> {
   return editAccounts(data, (accounts) => {
     accounts.users.splice(accounts.users.indexOf(findUser(accounts, name)), 1);
+    accounts.removals = [...(accounts.removals ?? []), { id: randomUUID(), name }];
     for (const share of accounts.shares) {
       if (share.users !== 'all') share.users = share.users.filter((user) => user !== name);
     }

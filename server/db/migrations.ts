@@ -68,4 +68,5 @@ async function createJobTables(db: Kysely<Tables>): Promise<void> {
 
 export const migrations: Record<string, Migration> = {
   '001-jobs': { up: createJobTables },
+  '002-removals': { up: (db) => db.schema.createTable('removals').addColumn('id', 'text', primary).execute() },
 };

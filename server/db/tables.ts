@@ -40,5 +40,7 @@ export interface Tables {
   resources: { name: string; definition: Json };
   environments: { name: string; definition: Json };
   groups: { name: string; definition: Json };
+  /** Those among the accounts that have been cleared up after. */
+  removals: { id: string };
   secrets: { name: string; value: string };
 }

@@ -4,6 +4,7 @@
  * and runs in that job's turn.
  */
 import type { Logger } from 'pino';
+import type { LiveAccounts } from '../auth/accounts.ts';
 import type { Authenticator, Caller } from '../auth/authenticator.ts';
 import type { DataFolder } from '../data-folder.ts';
 import { Database } from '../db/database.ts';
@@ -17,6 +18,7 @@ import type { Homes } from '../store/homes.ts';
 import { Turns } from '../system/turns.ts';
 import { Attempts } from './attempts.ts';
 import { Changes } from './changes.ts';
+import { Departures } from './departures.ts';
 import { Logs } from './logs.ts';
 import { Notices } from './notices.ts';
 import { Orders } from './orders.ts';
@@ -28,6 +30,7 @@ export const TICK_MS = 250;
 
 export interface GridParts {
   data: DataFolder;
+  accounts: LiveAccounts;
   authenticator: Authenticator;
   gates: Gates;
   homes: Homes;
@@ -43,6 +46,7 @@ export class Grid {
   readonly settings: JobSettings;
   readonly attempts: Attempts;
   readonly catalog: Catalog;
+  readonly departures: Departures;
   readonly health: NodeHealth;
   readonly logs: Logs;
   readonly notices: Notices;
@@ -58,13 +62,14 @@ export class Grid {
   /** How many jobs of each user have not ended. */
   readonly pending = new Map<string, number>();
   isStopping = false;
+  hasLocalPilot = false;
   /** Until when the pilot of --local-slots is taken to be on its way, if it has not connected. */
   localPilotDueAt = 0;
   readonly #authenticator: Authenticator;
   #tickedAt = 0;
 
   private constructor(
-    { data, authenticator, gates, homes, log, settings }: GridParts,
+    { data, accounts, authenticator, gates, homes, log, settings }: GridParts,
     database: Database,
     secret: string,
   ) {
@@ -76,6 +81,7 @@ export class Grid {
     this.settings = settings;
     this.attempts = new Attempts(secret);
     this.catalog = new Catalog(database, () => this.scheduler.match());
+    this.departures = new Departures(this, accounts);
     this.health = new NodeHealth(settings.banMs);
     this.logs = new Logs(data.jobLogs, settings.logBytes);
     this.notices = new Notices(database, settings, log);
@@ -90,13 +96,15 @@ export class Grid {
       (await secrets.where('name', '=', 'attempts').executeTakeFirstOrThrow()).value,
     );
     await grid.catalog.load();
+    await grid.departures.load();
     await restore(grid);
     return grid;
   }
 
-  /** Nothing for a user who has been removed. */
+  /** Nothing for a user who has been removed, nor for a namesake until that has been cleared up. */
   callerOf(user: string): Caller | undefined {
-    return this.#authenticator.callerNamed(user);
+    const caller = this.#authenticator.callerNamed(user);
+    return caller && !this.departures.holdsUp(caller.user) ? caller : undefined;
   }
 
   countPending(user: string, change: number): void {

@@ -48,6 +48,7 @@ export async function restore(grid: Grid): Promise<void> {
 /** Gives its new token. The pilot that had the old one ended with the last server. */
 export async function renewLocalResource(grid: Grid): Promise<string> {
   const fresh = { name: LOCAL_RESOURCE, groups: [EVERYONE], sandbox: false, paused: false };
+  grid.hasLocalPilot = true;
   await dismissPilots(grid, LOCAL_RESOURCE);
   return grid.catalog.issueToken(grid.catalog.resources.find(LOCAL_RESOURCE) ?? fresh);
 }
