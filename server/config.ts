@@ -31,8 +31,12 @@ const whole = (least: number, most = 1e9): z.ZodType<number> => {
     typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value;
   return z.preprocess(unquote, z.int(expectation).min(least, expectation).max(most, expectation));
 };
-const text = z.string('takes text in quotes').trim().min(1, 'must not be empty');
-const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> => z.array(item, 'takes a list, such as ["a", "b"]');
+const requiredAnd = (expectation: string) => ({
+  error: ({ input }: { input?: unknown }) => (input === undefined ? 'is required' : expectation),
+});
+const text = z.string(requiredAnd('takes text in quotes')).trim().min(1, 'must not be empty');
+const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
+  z.array(item, requiredAnd('takes a list, such as ["a", "b"]'));
 const host = text
   .toLowerCase()
   .regex(/^([a-z\d][a-z\d.-]*|\[[a-f\d:]+\])(:\d+)?$/, 'takes HOST or HOST:PORT, with no scheme, path or wildcard');
@@ -74,7 +78,11 @@ export const configSchema = section({
     ban: duration.optional(),
   }).optional(),
   mail: section({
-    server: z.url({ protocol: /^smtps?$/, hostname: /./, error: 'takes "smtp://HOST:PORT" or "smtps://HOST:PORT"' }),
+    server: z.url({
+      protocol: /^smtps?$/,
+      hostname: /./,
+      ...requiredAnd('takes "smtp://HOST:PORT" or "smtps://HOST:PORT"'),
+    }),
     from: text.regex(/^[^\p{Cc}@]+@[^\p{Cc}@]+$/u, 'takes one mail address'),
     domains: listOf(host).optional(),
   }).optional(),

@@ -2,6 +2,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { createReadStream, statSync } from 'node:fs';
 import { basename, isAbsolute, normalize } from 'node:path';
+import { text as textOf } from 'node:stream/consumers';
 import { codeOf, MigError } from '../../protocol/errors.ts';
 import type { Home } from '../../protocol/home.ts';
 import type { Input } from '../../protocol/jobs/mrsl/files.ts';
@@ -12,6 +13,8 @@ import { parseOutput } from '../run/specs.ts';
 const FOLDER = 'job_input';
 /** Any edit gives a file another time, so one that has this time still holds what its name says. */
 const UNTOUCHED_MS = Date.UTC(2000, 0, 1);
+/** As much of a `#!` line as Linux reads. */
+const SHEBANG_BYTES = 256;
 
 export interface LocalFile {
   path: string;
@@ -31,6 +34,10 @@ export function sendOption(text: string): LocalFile {
   }
   if (at >= 0) return { path, name: parseOutput(text.slice(0, at), []).name };
   return { path, name: isAbsolute(path) || normalize(path).startsWith('../') ? basename(path) : normalize(path) };
+}
+
+export async function hasWindowsShebang(path: string): Promise<boolean> {
+  return /^#![^\n]*\r\n/.test(await textOf(createReadStream(path, { end: SHEBANG_BYTES })));
 }
 
 async function digestOf(path: string): Promise<string> {

@@ -10,7 +10,7 @@ import { quoted } from '../files/text.ts';
 import { readJobFile, reportFindings } from './job-files.ts';
 import { applyOptions, type JobOptions } from './job-options.ts';
 import { printSubmitted } from './render.ts';
-import { send, sendOption } from './send.ts';
+import { hasWindowsShebang, send, sendOption } from './send.ts';
 import type { JobSession } from './session.ts';
 import { waitFor } from './wait.ts';
 
@@ -67,10 +67,13 @@ async function check(session: JobSession, files: string[], options: JobOptions):
   }
 }
 
-async function queue({ api }: JobSession, jobs: JobSpec[], key: string): Promise<Submitted['jobs']> {
+async function queue({ api }: JobSession, jobs: JobSpec[], files: string[], key: string): Promise<Submitted['jobs']> {
   try {
     return await api.submit({ key, jobs });
   } catch (error) {
+    const [, number, cause] = /^job (\d+) of \d+: (.*)/s.exec(messageOf(error)) ?? [];
+    const file = files[Number(number) - 1];
+    if (codeOf(error) === 'bad-job' && file) throw new MigError('bad-job', `${quoted(file)}: ${cause}`);
     if (codeOf(error) !== 'unreachable') throw error;
     if (lastStatusOf(error) === 429) {
       throw new MigError('queue-full', `${messageOf(error)}. Nothing was submitted; wait for room with --patience 1h`);
@@ -93,9 +96,15 @@ export async function submit(session: JobSession, operands: string[], options: S
   for (const job of jobs) applyOptions(job, options);
   if (options.check) return session.print([{ wellFormed: true, findings: [], job: jobs[0] }], () => [['well-formed']]);
 
+  for (const { path } of localFiles) {
+    if (!(await hasWindowsShebang(path))) continue;
+    session.notify(
+      `the #! line of ${quoted(path)} ends in a carriage return, so it will not start. Convert it with dos2unix`,
+    );
+  }
   const sent = await Promise.all(localFiles.map((file) => send(session.files.home, file)));
   for (const job of jobs) job.inputs.push(...sent);
-  const submitted = await queue(session, jobs, options.key ?? randomUUID());
+  const submitted = await queue(session, jobs, files, options.key ?? randomUUID());
   printSubmitted(session, submitted);
   if (options.wait)
     await waitFor(

@@ -40,6 +40,12 @@ export function* parentsOf(path: string): Generator<string> {
   for (let end = path.lastIndexOf('/'); end > 0; end = path.lastIndexOf('/', end - 1)) yield path.slice(0, end);
 }
 
+export function requireNameIfUsed({ name, project, commands, inputs, outputs, environment, verify }: JobSpec): void {
+  if (!name && JSON.stringify([project, commands, inputs, outputs, environment, verify]).includes('+JOBNAME+')) {
+    throw badJob('it uses +JOBNAME+ and has no name; give it one with --name or ::JOBNAME::');
+  }
+}
+
 export function fillPlaceholders(spec: JobSpec, id: number): JobSpec {
   const name = spec.name?.replaceAll('+JOBID+', String(id));
   const fill = (text: string): string =>

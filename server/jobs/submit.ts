@@ -16,7 +16,7 @@ import { inputsOf } from './dispatch.ts';
 import type { Grid } from './grid.ts';
 import { InputLister } from './inputs.ts';
 import { asWaiting } from './job.ts';
-import { badJob, fillPlaceholders, oneLine, tidyPath } from './names.ts';
+import { badJob, fillPlaceholders, oneLine, requireNameIfUsed, tidyPath } from './names.ts';
 import { refusalOfTarget } from './notices.ts';
 import { tidyOutputs } from './outputs.ts';
 import { insertJobs, type NewJob } from './records.ts';
@@ -61,6 +61,7 @@ async function checkJob(grid: Grid, caller: Caller, given: unknown, lister: Inpu
   const parsed = jobSpecSchema.safeParse(given);
   if (!parsed.success) throw badJob(firstIssue(parsed.error));
   const spec = parsed.data;
+  requireNameIfUsed(spec);
   for (const target of spec.notify) {
     const refusal = refusalOfTarget(target, grid.settings);
     if (refusal) throw badJob(refusal);

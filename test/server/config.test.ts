@@ -55,7 +55,7 @@ test.each([
   ['lease = "60"', 'lease takes a time'],
   ['port = 70000', 'port takes a number from 0 to 65535'],
   ['\nurl = https://x', 'mig.toml:2:'],
-  ['[tls]\ncertificate = "c.pem"', 'tls.key takes text'],
+  ['[tls]\ncertificate = "c.pem"', 'tls.key is required'],
   ['[webhooks]\nhosts = ["https://example.org/"]', 'webhooks.hosts takes HOST'],
   ['[mail]\nserver = "example.org"\nfrom = "a@b"', 'mail.server takes'],
   [Buffer.from('\uFEFFport = 1', 'utf16le'), 'UTF-8'],
