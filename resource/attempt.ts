@@ -13,12 +13,14 @@ import {
   type Order,
   type Statistics,
 } from '../protocol/jobs/pilot.ts';
+import { ConfinedJob } from './confined-job.ts';
 import { inputSpecs, matchedOutputs, peek, plainOutputs } from './job-files.ts';
 import { AttemptFolder, JobProcess } from './job-process.ts';
 import { jobVariables } from './job-script.ts';
 import { GRACE_MS, limitsFor, Warden } from './limits.ts';
 import { memoryKills } from './processes.ts';
 import { Reporter } from './reporter.ts';
+import { NO_ROOM, whenThereIsRoom } from './room.ts';
 import { postPatiently } from './server-link.ts';
 import type { Site } from './site.ts';
 
@@ -26,6 +28,8 @@ import type { Site } from './site.ts';
 const PATIENCE_MS = 5 * 60_000;
 /** A job's result is worth holding on to through a long outage, and its commit may be silent for long. */
 const RESULT_PATIENCE_MS = 6 * 3600_000;
+/** A batch system's signal may reach a job this long before it reaches us. */
+const SIGNAL_SPREAD_MS = 2000;
 /** Failures to lay inputs that would be the same on any node. */
 const JOBS_OWN = /^(usage|limit|bad-url|bad-path|bad-reply|http-4\d\d)$/;
 /** Failures to publish that another attempt might not meet. */
@@ -48,6 +52,7 @@ export class Attempt {
   private workspace?: Workspace;
   private job?: JobProcess;
   private warden?: Warden;
+  private confined?: ConfinedJob;
   private exitCodes: number[] = [];
   private preemption?: string;
 
@@ -73,6 +78,7 @@ export class Attempt {
     try {
       const verdict = await this.execute(sharedBlocks).catch((error) => this.explainFailureToStart(error));
       await this.reporter.end();
+      if (verdict.ending === 'failed' && this.confined) verdict.reason = this.confined.explain(verdict.reason);
       return await this.conclude(verdict);
     } catch (error) {
       if (!this.revocation.signal.aborted) throw error;
@@ -139,15 +145,17 @@ export class Attempt {
     if (this.preemption) return { ending: 'preempted', reason: this.preemption };
 
     const killsBefore = memoryKills();
+    const confined = site.rules && new ConfinedJob(folder.temporary, site.variables);
     const variables = {
       ...site.variables,
+      ...confined?.variables,
       ...jobVariables(assignment, limits, folder.work, folder.temporary),
       ...shim,
     };
     const job = new JobProcess({ folder, job: assignment, variables, rules: site.rules });
-    const warden = new Warden(job, folder, limits);
-    [this.job, this.warden] = [job, warden];
-    this.reporter.follow(job);
+    const warden = new Warden(job, folder, limits, () => workspace.bytesWrittenToInputs);
+    [this.job, this.warden, this.confined] = [job, warden, confined];
+    this.reporter.follow(job, (bytes) => confined?.sift(bytes) ?? bytes);
     workspace.doomed.addEventListener('abort', () => job.kill());
     this.exitCodes = await job.exitCodes.finally(() => warden.finish());
     await workspace.endJob();
@@ -159,7 +167,8 @@ export class Attempt {
     const [fault] = this.workspace?.faults ?? [];
     if (this.warden?.breach) return { ending: 'failed', reason: this.warden.breach };
     // A batch system sends its SIGTERM to the job as well as to us.
-    const hitFromOutside = this.site.draining && this.exitCodes.some((status) => status === 143 || status === 137);
+    const { drainedAt = Number.POSITIVE_INFINITY } = this.site;
+    const hitFromOutside = (this.job?.lastKilledAt ?? 0) >= drainedAt - SIGNAL_SPREAD_MS;
     if (this.preemption || hitFromOutside)
       return { ending: 'preempted', reason: this.preemption ?? 'the node was told to stop' };
     if (fault) return { ending: 'fault', reason: fault };
@@ -167,7 +176,7 @@ export class Attempt {
     if (memoryRanOut) return { ending: 'fault', reason: 'the node ran out of memory, and the kernel killed a process' };
     return code === 0
       ? { ending: 'succeeded' }
-      : { ending: 'failed', reason: `line ${this.exitCodes.length} gave exit code ${code}` };
+      : { ending: 'failed', reason: `command ${this.exitCodes.length} gave exit code ${code}` };
   }
 
   private explainFailureToStart(error: unknown): Verdict {
@@ -186,16 +195,23 @@ export class Attempt {
     };
     const hasRun = workspace && folder && this.exitCodes.length > 0;
     const outputs = hasRun ? [...plainOutputs(assignment), ...matchedOutputs(assignment, folder.work)] : [];
+    let hasRoom = true;
     if (hasRun && outputs.length > 0 && verdict.ending === 'succeeded') {
       try {
-        await workspace.publish(outputs, finish);
+        await whenThereIsRoom(() => workspace.publish(outputs, finish), {
+          patienceMs: this.site.settings.waitForRoomMs,
+          signal: this.revocation.signal,
+          tell: (message) => this.reporter.addLate('stderr', Buffer.from(`mig: ${message}\n`)),
+        });
         return verdict;
       } catch (error) {
         this.revocation.signal.throwIfAborted();
+        hasRoom = codeOf(error) !== NO_ROOM;
         verdict = { ending: OURS.test(codeOf(error) ?? '') ? 'fault' : 'failed', reason: messageOf(error) };
       }
     }
-    if (hasRun && outputs.length > 0 && verdict.ending !== 'preempted') {
+    const failsJob = verdict.ending === 'failed' || (verdict.ending === 'fault' && assignment.retriesLeft === 0);
+    if (hasRun && outputs.length > 0 && failsJob && hasRoom) {
       try {
         await workspace.salvage(outputs, keptFolder(assignment.job), finish);
         return verdict;

@@ -67,7 +67,7 @@ export function matchedOutputs({ outputs }: Assignment, folder: string): OutputS
 }
 
 /** A look into a running job's folder, and never beyond it. */
-export function peek(folder: string, name: string, offset: number, length: number): Promise<Peek> {
+export async function peek(folder: string, name: string, offset: number, length: number): Promise<Peek> {
   return withinFolder(folder, join(folder, local(name)), (fd): Peek => {
     const stats = fstatSync(fd);
     if (stats.isDirectory()) {

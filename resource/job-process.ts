@@ -45,6 +45,8 @@ export class JobProcess {
   readonly stderr: Readable;
   /** One for each line that ran, once every process of the job is gone. It rejects if the shell could not be started. */
   readonly exitCodes: Promise<number[]>;
+  /** When the last line that SIGTERM or SIGKILL ended did so, once `exitCodes` are known. */
+  lastKilledAt?: number;
   private readonly supervisor: ChildProcess;
   private readonly script: string;
 
@@ -96,7 +98,10 @@ export class JobProcess {
       report ? text(report as Readable) : '',
     ]);
     if (refusal) throw new MigError('not-started', `the job's shell could not be started: ${refusal}`);
-    const codes = (readFileSync(codesFile, 'latin1').match(/^\d{1,3}$/gm) ?? []).slice(0, lines).map(Number);
+    const notes = readFileSync(codesFile, 'latin1');
+    const killedAt = [143, 137].includes(status ?? 137) ? Date.now() : notes.match(/(?<=^@)\d+$/gm)?.at(-1);
+    if (killedAt) this.lastKilledAt = Number(killedAt);
+    const codes = (notes.match(/^\d{1,3}$/gm) ?? []).slice(0, lines).map(Number);
     // The shell's own status is that of the line on which it ended, also by `exit`, `exec` or a signal.
     return [...codes.slice(0, lines - 1), status ?? 137];
   }

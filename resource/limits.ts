@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Needs } from '../protocol/jobs/spec.ts';
 import { formatDuration, formatSize } from '../protocol/units.ts';
 import type { AttemptFolder, JobProcess } from './job-process.ts';
-import { descendants, exactMemory, roughMemory } from './processes.ts';
+import { descendants, exactMemory, roughMemory, unlinkedBytes } from './processes.ts';
 import type { Settings } from './settings.ts';
 
 /** Between the warning, SIGTERM, and the end. */
@@ -40,12 +40,14 @@ export class Warden {
   private readonly job: JobProcess;
   private readonly folder: AttemptFolder;
   private readonly limits: Needs;
+  private readonly writtenToInputs: () => number;
   private readonly ended = new AbortController();
 
-  constructor(job: JobProcess, folder: AttemptFolder, limits: Needs) {
+  constructor(job: JobProcess, folder: AttemptFolder, limits: Needs, writtenToInputs: () => number) {
     this.job = job;
     this.folder = folder;
     this.limits = limits;
+    this.writtenToInputs = writtenToInputs;
     this.watch().catch(() => {}); // it ends by being aborted
   }
 
@@ -86,7 +88,12 @@ export class Warden {
   private async checkDisk(): Promise<void> {
     const limit = this.limits.diskBytes;
     if (limit === undefined) return;
-    const used = (await diskUse(this.folder.work)) + (await diskUse(this.folder.temporary));
+    const { root, work, temporary } = this.folder;
+    // In this order, a file that is unlinked or an input that becomes a real file meanwhile is not counted twice.
+    const unlinked = this.ended.signal.aborted
+      ? 0
+      : await unlinkedBytes(descendants(this.job.pid), (await lstat(root)).dev);
+    const used = unlinked + (await diskUse(work)) + (await diskUse(temporary)) + this.writtenToInputs();
     if (used > limit) this.breach ??= `it used ${formatSize(used)} of disk, and its limit is ${formatSize(limit)}`;
   }
 }

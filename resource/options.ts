@@ -14,6 +14,7 @@ export interface PilotOptions {
   idle?: string;
   lifetime?: string;
   maxLoad?: string;
+  waitForRoom: string;
   mixUsers?: boolean;
   confine: boolean;
   expose?: string[];
@@ -47,6 +48,7 @@ export function describePilot(command: Command): Command {
     .option('--idle <TIME>', 'exit after this long without a job')
     .option('--lifetime <TIME>', 'exit by then, and take only jobs whose stated time fits')
     .option('--max-load <LOAD>', 'take jobs only while the load, apart from our own jobs, is below this')
+    .option('--wait-for-room <TIME>', "how long to hold a job's outputs while its home is full", '1h')
     .option('--mix-users', "run different users' jobs side by side")
     .option('--no-confine', 'do not keep jobs in with Landlock; for a personal resource that runs containers')
     .option('--expose <DIR>', 'let confined jobs read a folder in the home or in /tmp; may be repeated', collect)

@@ -46,6 +46,7 @@ export class Pilot {
   private idleSince = performance.now();
   private checkedAt = Number.NEGATIVE_INFINITY;
   private leaving = false;
+  private isServerAway = false;
   private failure?: unknown;
 
   constructor(site: Site, log: Log) {
@@ -75,7 +76,7 @@ export class Pilot {
       await sleep(TICK_MS);
     }
     this.leaving = true;
-    const deadline = setTimeout(() => this.client.close(), FAREWELL_MS);
+    const deadline = setTimeout(() => this.client.close(), this.isServerAway ? TICK_MS : FAREWELL_MS);
     await post(this.client, this.pollUrl, { ...this.describe(), waitMs: 0, leaving: true }).catch(() => {});
     clearTimeout(deadline);
     await site.leave();
@@ -85,7 +86,7 @@ export class Pilot {
   /** Takes no more jobs, and exits when those that it has have ended. */
   drain(why: string): void {
     if (this.site.draining) return;
-    this.site.draining = true;
+    this.site.drainedAt = Date.now();
     this.log.info(`draining (${why}), with ${this.attempts.size} jobs running`);
     if (this.advertised && !this.failure) this.poll();
   }
@@ -102,6 +103,13 @@ export class Pilot {
           : 0;
       setTimeout(() => attempt.revoke(), Math.max(left - FAREWELL_MS, GRACE_MS + FAREWELL_MS));
     }
+  }
+
+  /** Ends the running jobs without a word, when nobody is left to report to. */
+  giveUp(why: string): void {
+    this.isServerAway = true;
+    this.drain(why);
+    for (const { attempt } of this.attempts.values()) attempt.revoke();
   }
 
   private async checkNode(): Promise<void> {
@@ -152,6 +160,7 @@ export class Pilot {
       latest = poll.sequence;
       try {
         const reply = await post<PollReply>(this.client, this.pollUrl, poll, poll.waitMs + LONGEST_WAIT_MS);
+        this.isServerAway = false;
         if (performance.now() - began >= this.waitMs) this.waitMs = Math.min(LONGEST_WAIT_MS, this.waitMs * 1.02);
         return reply;
       } catch (error) {
@@ -160,7 +169,7 @@ export class Pilot {
         if (error instanceof Transient && held > SHORTEST_WAIT_MS && held < poll.waitMs) {
           this.waitMs = Math.max(SHORTEST_WAIT_MS, held / 2);
           progressed();
-        }
+        } else this.isServerAway = true;
         throw error;
       }
     };
@@ -173,8 +182,7 @@ export class Pilot {
     chain().catch((error) => {
       if (this.leaving) return;
       this.failure = error;
-      this.drain(messageOf(error));
-      for (const { attempt } of this.attempts.values()) attempt.revoke();
+      this.giveUp(messageOf(error));
     });
   }
 

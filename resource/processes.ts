@@ -1,10 +1,14 @@
 /** A job's processes, as /proc shows them. */
 import { readdirSync, readFileSync } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { attempt } from '../preload/workspace/state-folder.ts';
 
 /** All jobs on this pilot share one look at /proc for this long. */
 const SNAPSHOT_MS = 100;
+
+/** No program can act on these, so they are meant for the whole job. */
+const FOR_ALL = ['SIGKILL', 'SIGSTOP', 'SIGCONT'];
 
 const read = (pid: number | string, file: string): string =>
   attempt(() => readFileSync(`/proc/${pid}/${file}`, 'latin1')) ?? '';
@@ -49,6 +53,18 @@ export function exactMemory(pids: number[]): number {
   return kibibytes(totals, used) - kibibytes(mappings, /\/memfd:mig-cache .*?^Pss:\s+(\d+)/gms);
 }
 
+/** The bytes on one device in files that have no name any more, and that these processes hold open. */
+export async function unlinkedBytes(pids: number[], device: number): Promise<number> {
+  const byInode = new Map<bigint, number>();
+  for (const pid of pids) {
+    for (const fd of await readdir(`/proc/${pid}/fd`).catch(() => [])) {
+      const stats = await stat(`/proc/${pid}/fd/${fd}`, { bigint: true }).catch(() => undefined);
+      if (stats?.nlink === 0n && Number(stats.dev) === device) byInode.set(stats.ino, Number(stats.blocks) * 512);
+    }
+  }
+  return [...byInode.values()].reduce((sum, bytes) => sum + bytes, 0);
+}
+
 /** The shell that runs a job's lines is spared unless it traps the signal: it would die of one meant for its program. */
 export function signalJob(supervisor: number, script: string, signal: NodeJS.Signals): void {
   const pids = descendants(supervisor, 0);
@@ -57,7 +73,7 @@ export function signalJob(supervisor: number, script: string, signal: NodeJS.Sig
     const caught = BigInt(`0x${/^SigCgt:\s+(\w+)/m.exec(status)?.[1] ?? 0}`) >> BigInt(constants.signals[signal] - 1);
     return status.includes(`PPid:\t${supervisor}\n`) && read(pid, 'cmdline').includes(script) && (caught & 1n) === 0n;
   };
-  const targets = pids.length > 1 ? pids.filter((pid) => !isSpared(pid)) : pids;
+  const targets = pids.length > 1 && !FOR_ALL.includes(signal) ? pids.filter((pid) => !isSpared(pid)) : pids;
   for (const pid of targets) attempt(() => process.kill(pid, signal));
 }
 

@@ -47,9 +47,12 @@ export class Reporter {
     this.statistics = statistics;
   }
 
-  follow(sources: Record<Stream, Readable>): void {
+  /** What the job writes to stderr passes through `sift`. */
+  follow(sources: Record<Stream, Readable>, sift: (bytes: Buffer) => Buffer): void {
     for (const stream of ['stdout', 'stderr'] as const) {
-      this.logs[stream].source = sources[stream].on('data', (bytes) => this.add(stream, bytes));
+      this.logs[stream].source = sources[stream].on('data', (bytes) =>
+        this.add(stream, stream === 'stderr' ? sift(bytes) : bytes),
+      );
     }
     this.schedule(LINGER_MS);
   }
@@ -71,6 +74,13 @@ export class Reporter {
     await Promise.allSettled(sources.map((source) => finished(source, { writable: false })));
     clearTimeout(deadline);
     for (const source of sources) source.destroy();
+  }
+
+  /** After `end`, when nothing is sent by itself. */
+  async addLate(stream: Stream, bytes: Buffer): Promise<void> {
+    this.add(stream, bytes);
+    await this.sending;
+    while (this.backlog > 0) await this.flush();
   }
 
   /** Sends all but what fits in one report, and gives that. */

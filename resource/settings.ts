@@ -23,6 +23,7 @@ export interface Settings {
   idleMs?: number;
   lifetimeMs?: number;
   maxLoad?: number;
+  waitForRoomMs: number;
   mixUsers: boolean;
   confine: boolean;
   expose: string[];
@@ -77,6 +78,7 @@ export function readSettings(options: PilotOptions): Settings {
     idleMs: given(options.idle, parseDuration),
     lifetimeMs: given(options.lifetime, parseDuration),
     maxLoad: given(options.maxLoad, positive('--max-load', /^[\d.]+$/)),
+    waitForRoomMs: parseDuration(options.waitForRoom),
     mixUsers: options.mixUsers ?? false,
     confine: options.confine,
     expose: paths(options.expose),

@@ -41,7 +41,8 @@ export class Site {
   readonly pools: Pools = new Map();
   readonly confined: boolean;
   rules?: string[];
-  draining = false;
+  /** When the pilot stopped taking jobs, by the clock that jobs see. */
+  drainedAt?: number;
   /** Why the node is unfit, by the latest check. */
   problem?: string;
   private machine?: Machine;
@@ -55,6 +56,16 @@ export class Site {
     this.confined = settings.confine && landlockVersion() >= LEAST_LANDLOCK;
   }
 
+  get draining(): boolean {
+    return this.drainedAt !== undefined;
+  }
+
+  /** Replaces the paths of --hide, for jobs that start from now on. */
+  hide(paths: string[]): void {
+    this.settings.hide = paths;
+    this.renewRules();
+  }
+
   /** Runs a small job, just as a real one would be run. */
   async check(): Promise<void> {
     let trial: string | undefined;
@@ -63,7 +74,7 @@ export class Site {
       const { bavail, bsize } = statfsSync(this.settings.scratch);
       this.freeBytes = bavail * bsize;
       if (this.freeBytes < LEAST_FREE_BYTES) throw new Error(`only ${formatSize(this.freeBytes)} are free`);
-      this.rules = this.confined ? sharedRules(this.settings, this.variables.PATH ?? '') : undefined;
+      this.renewRules();
 
       trial = this.newFolderPath();
       const folder = new AttemptFolder(trial);
@@ -126,6 +137,10 @@ export class Site {
 
   async leave(): Promise<void> {
     if (this.folder) await this.remove(this.folder);
+  }
+
+  private renewRules(): void {
+    this.rules = this.confined ? sharedRules(this.settings, this.variables.PATH ?? '') : undefined;
   }
 
   /** Each pilot's folder is locked while it lives. Those of dead pilots are cleared. */

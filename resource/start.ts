@@ -3,6 +3,8 @@ import { type Log, Pilot } from './pilot.ts';
 import { readSettings } from './settings.ts';
 import { Site } from './site.ts';
 
+const PARENT_CHECK_MS = 100;
+
 export async function start(options: PilotOptions): Promise<never> {
   const settings = readSettings(options);
   const warn = (message: string): void => console.error(`${new Date().toISOString()} mig pilot: ${message}`);
@@ -15,7 +17,13 @@ export async function start(options: PilotOptions): Promise<never> {
   }
   process.on('SIGUSR1', () => pilot.drain('SIGUSR1')); // or Node would open its debugger, to any job that asked
   // Started by `mig serve`.
-  process.on('disconnect', () => pilot.abandon('the server is stopping'));
+  const parent = process.ppid;
+  process.on('message', ({ hide }: { hide: string[] }) => site.hide(hide));
+  process.on('disconnect', () => {
+    pilot.abandon('the server is stopping');
+    // The next server starts these jobs again, whatever we could tell it.
+    setInterval(() => process.ppid === parent || pilot.giveUp('the server has ended'), PARENT_CHECK_MS);
+  });
 
   if (settings.confine && !site.confined)
     warn("this kernel has no usable Landlock, so jobs can do all that the pilot's account can");

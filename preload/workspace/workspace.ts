@@ -7,6 +7,7 @@ import type { PolicyFactory } from '../controller/policy.ts';
 import { BLOCK_BYTES } from '../layout.ts';
 import { Disk } from '../pager/disk.ts';
 import { Input } from '../pager/input.ts';
+import { PAGE_BYTES } from '../pager/overlay.ts';
 import { Pager } from '../pager/pager.ts';
 import type { SharedBlocks } from '../pager/shared-blocks.ts';
 import type { Inode } from '../pager/shared-memory.ts';
@@ -96,6 +97,12 @@ export class Workspace {
       requests: this.reading.requests + this.writing.requests,
       diskBytes: this.diskBytesAtEnd ?? this.disk.used,
     };
+  }
+
+  /** What the job has written into inputs that are not real files in the folder. */
+  get bytesWrittenToInputs(): number {
+    const { inputs = [] } = this.laid ?? {};
+    return inputs.reduce((sum, { real, overlay }) => sum + (real ? 0 : (overlay?.dirty.size ?? 0)), 0) * PAGE_BYTES;
   }
 
   /** Gives the variables that the job must be started with. */

@@ -84,6 +84,8 @@ export interface Assignment {
   token: string;
   job: string;
   number: number;
+  /** At 0 a `fault` fails the job, so its outputs are worth keeping. */
+  retriesLeft: number;
   name?: string;
   /** The same for one user's jobs on this pilot, and meaningless anywhere else. */
   tenant: string;
@@ -137,7 +139,7 @@ export interface Finish extends Progress {
   reason?: string;
   /** One for each line that ran. */
   exitCodes: number[];
-  /** On success, the declared outputs. Otherwise only paths in `keptFolder(job)`. */
+  /** On success, the declared outputs. Otherwise only paths in `keptFolder(job)`, and ignored if the job is tried again. */
   commit?: Commit;
 }
 

@@ -6,7 +6,7 @@ import { type Host, ownEnvironment } from '../scheduling/matching.ts';
 import type { Claim } from '../scheduling/pilot.ts';
 import type { Waiting } from '../scheduling/queue.ts';
 import { Attempt } from './attempts.ts';
-import { endWaitingJob } from './endings.ts';
+import { budgetLeft, endWaitingJob } from './endings.ts';
 import type { Grid } from './grid.ts';
 import { InputLister } from './inputs.ts';
 import { after, type Job } from './job.ts';
@@ -36,6 +36,7 @@ async function assign(grid: Grid, job: Job, spec: JobSpec, { pilot, offer }: Hos
     token: grid.attempts.tokenFor(attempt),
     job: String(job.id),
     number: job.attempts + 1,
+    retriesLeft: Math.max(0, budgetLeft(grid, job, spec, 'retries')),
     name: spec.name,
     tenant: grid.attempts.tenantFor(job.owner, pilot),
     commands: spec.commands,

@@ -51,6 +51,19 @@ export function isTakenBack(ending: string): boolean {
   return (TAKEN_BACK as readonly string[]).includes(ending);
 }
 
+/** How many more setbacks of one kind the job can outlive. */
+export function budgetLeft({ settings }: Grid, { course }: Job, spec: JobSpec, budget: Budget): number {
+  const { retries, preemptions } = settings;
+  return (
+    { retries: spec.retries ?? retries, preemptions, falseStarts: FALSE_STARTS }[budget] - (course.spent?.[budget] ?? 0)
+  );
+}
+
+export function isTriedAgain(grid: Grid, { job, spec }: Attempt, ending: Ending): boolean {
+  const { budget } = CONSEQUENCES[ending];
+  return budget !== undefined && budgetLeft(grid, job, spec, budget) > 0;
+}
+
 const joined = (notes: (string | undefined)[]): string | undefined => notes.filter(Boolean).join('; ') || undefined;
 
 async function save(
@@ -87,13 +100,12 @@ async function jobAfter(grid: Grid, { job, spec, pilot, ...attempt }: Attempt, o
   const { ending, exitCodes, statistics = attempt.statistics } = outcome;
   const { budget, blamesNode, ...consequence } = CONSEQUENCES[ending];
   let { state } = consequence;
-  const byExitCode = ending === 'failed' ? `the last line gave the exit code ${exitCodes?.at(-1)}` : undefined;
+  const byExitCode = ending === 'failed' ? `the last command gave the exit code ${exitCodes?.at(-1)}` : undefined;
   const notes = [outcome.reason ?? consequence.reason ?? (exitCodes?.at(-1) ? byExitCode : undefined)];
   const spent = { ...job.course.spent };
   if (budget) {
-    const { retries, preemptions } = grid.settings;
     spent[budget] = (spent[budget] ?? 0) + 1;
-    if (spent[budget] > { retries: spec.retries ?? retries, preemptions, falseStarts: FALSE_STARTS }[budget]) {
+    if (budgetLeft(grid, job, spec, budget) <= 0) {
       state = 'FAILED';
       notes.push(EXHAUSTED[budget]);
     }

@@ -10,7 +10,7 @@ import { Refusal } from '../errors.ts';
 import type { View } from '../files/view.ts';
 import { type CheckedCommit, checkCommit } from '../store/commits.ts';
 import { type Attempt, revoked } from './attempts.ts';
-import { endAttempt, isTakenBack, type Outcome, type TakenBack } from './endings.ts';
+import { endAttempt, isTakenBack, isTriedAgain, type Outcome, type TakenBack } from './endings.ts';
 import type { Grid } from './grid.ts';
 import type { Job } from './job.ts';
 import { oneLine } from './names.ts';
@@ -76,7 +76,8 @@ async function finishLive(grid: Grid, attempt: Attempt, report: UncheckedFinish)
     statistics,
     reason: reason ? oneLine(reason, REASON_LETTERS) : undefined,
   };
-  if (commit) {
+  // What is kept of an attempt would pass for the work of the next.
+  if (commit && !isTriedAgain(grid, attempt, ending)) {
     // A receipt is of no use unless its attempt is remembered too.
     await grid.database.flush();
     attempt.mayHaveCommitted = true;

@@ -95,7 +95,7 @@ test('a failed job reports its own error, keeps what it made and replaces nothin
   expect(await admin.job(id)).toMatchObject({
     state: 'FAILED',
     exitCode: 3,
-    reason: 'the last line gave the exit code 3',
+    reason: 'the last command gave the exit code 3',
   });
   expect([read('out'), read(`job_output/${id}/files/out`)]).toEqual(['old', 'half']);
 });
