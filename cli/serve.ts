@@ -1,4 +1,5 @@
 import { readConfig, readFlags } from '../server/config.ts';
+import { DataFolder } from '../server/data-folder.ts';
 import { checkOptions, type ServerOptions, startServer } from '../server/serve.ts';
 import { startLocalPilot } from './local-pilot.ts';
 
@@ -45,7 +46,10 @@ export async function serve(flags: ServeFlags, defaultData: string): Promise<voi
   // A closed log pipe is no reason to stop serving.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   const server = await startServer(options);
-  const pilot = server.localResource && startLocalPilot({ ...server.localResource, dataFolder: options.data });
+  const secretFiles = [flags.config, options.tls?.key].filter((file) => file !== undefined);
+  const pilot =
+    server.localResource &&
+    startLocalPilot({ ...server.localResource, data: DataFolder.open(options.data), secretFiles });
   await new Promise<void>((resolve) => {
     // With the handlers gone, a second signal ends the process at once; the journal makes that safe.
     const stop = (): void => {
