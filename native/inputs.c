@@ -40,6 +40,15 @@ long input_of_handle(int fd) {
   return KERNEL(SYS_fstat, fd, &seen) || !S_ISREG(seen.st_mode) ? NOT_AN_INPUT : input_of_inode(&seen);
 }
 
+long input_of_sparse_file(const struct stat *seen, uint32_t likely) {
+  for (uint32_t tried = 0; (seen->st_mode & ~ACCESSPERMS) == S_IFREG && tried < shared->input_count; tried++) {
+    long input = (likely + tried) % shared->input_count;
+    if (LOAD(input_entry(input)->disk_inode) == seen->st_ino && LOAD(input_entry(input)->disk_device) == seen->st_dev)
+      return input;
+  }
+  return NOT_AN_INPUT;
+}
+
 long input_at(int folder, const char *path, int at_flags) {
   struct stat seen;
   return KERNEL(SYS_newfstatat, folder, path, &seen, at_flags) ? NOT_AN_INPUT : input_of_inode(&seen);

@@ -19,15 +19,16 @@ struct header {
 
 struct input {
   uint64_t size;
-  uint64_t device, inode; /* of the stand-in */
-  uint64_t handle_inode;  /* of the anonymous file that its handles refer to */
-  uint64_t disk_inode;    /* of the sparse file that its mappings refer to */
+  uint64_t device, inode;           /* of the stand-in */
+  uint64_t handle_inode;            /* of the anonymous file that its handles refer to */
+  uint64_t disk_device, disk_inode; /* of its sparse file, once a job has been given that */
   uint32_t flags, unused;
 };
 
 enum {
   INPUT_REAL = 1,       /* a real file has replaced the stand-in: `size` and the cache no longer apply */
   INPUT_WRITE_ONLY = 2, /* some handle was opened write-only, so reads must check theirs */
+  INPUT_ON_DISK = 4,    /* the sparse file holds all of it */
 };
 
 /* `version` is odd while the block is being changed; a reader compares it before and after its copy. */

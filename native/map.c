@@ -20,7 +20,8 @@ enum { FREE_SPLITS = 8192, SPLITS_PER_DOUBLING = 1024 };
 
 static bool has_mapped_inputs;
 /* All placeholders there have ever been lie between these. */
-static uintptr_t lowest = UINTPTR_MAX, highest;
+static uintptr_t lowest = UINTPTR_MAX;
+uintptr_t highest_lazy;
 static unsigned splits;
 unsigned pieces_filled;
 
@@ -43,13 +44,13 @@ static void end_change(uint64_t signals) {
 }
 
 static bool may_be_lazy(const void *address, size_t length) {
-  return (uintptr_t)address < LOAD(highest) && (uintptr_t)address + length > LOAD(lowest);
+  return (uintptr_t)address < LOAD(highest_lazy) && (uintptr_t)address + length > LOAD(lowest);
 }
 
 static void note_lazy(long address, size_t length) {
   if (is_error(address)) return;
   if ((uintptr_t)address < lowest) STORE(lowest, (uintptr_t)address);
-  if ((uintptr_t)address + length > highest) STORE(highest, (uintptr_t)address + length);
+  if ((uintptr_t)address + length > highest_lazy) STORE(highest_lazy, (uintptr_t)address + length);
 }
 
 long change_mappings(long number, void *address, size_t length, long c, long d, long e, long f) {
@@ -129,7 +130,7 @@ void fill_range_for_kernel(uintptr_t buffer, size_t length) {
 }
 
 void fill_vector_for_kernel(const struct iovec *parts, size_t count) {
-  for (size_t i = 0; LOAD(highest) && parts && count <= UIO_MAXIOV && i < count; i++)
+  for (size_t i = 0; LOAD(highest_lazy) && parts && count <= UIO_MAXIOV && i < count; i++)
     fill_for_kernel(parts[i].iov_base, parts[i].iov_len);
 }
 

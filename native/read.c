@@ -47,6 +47,25 @@ static bool copy_cached(struct piece *piece, uint64_t offset, char *into, size_t
   return false;
 }
 
+/* For an input that is all on local disk. A descriptor on its sparse file is kept, and taken by one call at a time. Any
+ * trouble gives 0, which leaves the read to the pager. */
+static long read_from_disk(uint32_t input, char *into, size_t length, uint64_t offset) {
+  static int kept[8];
+  int *place = kept + input % 8;
+  long fd = __atomic_exchange_n(place, 0, __ATOMIC_ACQ_REL);
+  struct stat seen = {0};
+  /* The program may have closed it, and another input's may be in its place. Only one that is ours may be closed. */
+  long owner = fd && !KERNEL(SYS_fstat, fd, &seen) ? input_of_sparse_file(&seen, input) : NOT_AN_INPUT;
+  if (owner != input) {
+    if (owner >= 0) KERNEL(SYS_close, fd);
+    if ((fd = filled_file(input, 0, 1, false)) < 0) return 0;
+    fd = move_out_of_the_way((int)fd);
+  }
+  long got = KERNEL(SYS_pread64, fd, into, length, offset);
+  if (!__sync_bool_compare_and_swap(place, 0, (int)fd)) KERNEL(SYS_close, fd);
+  return MAX(got, 0);
+}
+
 /* Gives fewer bytes than asked only at the end of the file. */
 static long read_piece(struct piece *piece, char *into) {
   uint32_t done = 0;
@@ -57,6 +76,10 @@ static long read_piece(struct piece *piece, char *into) {
       done += in_block;
       continue;
     }
+    bool is_on_disk = LOAD(input_entry(piece->input)->flags) & INPUT_ON_DISK && !is_real(piece->input);
+    long got = is_on_disk ? read_from_disk(piece->input, into + done, piece->length - done, offset) : 0;
+    done += (uint32_t)got;
+    if (got) continue;
     /* The reply carries bytes itself, so a reader gets on however fast the cache turns over. */
     struct question miss = {
         .request = {OP_READ, piece->input, piece->offset, piece->length, done, 0},
@@ -88,11 +111,8 @@ static long read_input(long input, char *into, size_t length, uint64_t offset) {
   return (long)done;
 }
 
-long read_refused(long result, int fd, const struct iovec *parts, int count, off_t offset) {
-  if (result != -EBADF) return result;
-  long input = input_of_handle(fd);
-  if (input < 0) return lookup_failure(input, result);
-  if (LOAD(input_entry(input)->flags) & INPUT_WRITE_ONLY && handle_access(fd) == O_WRONLY) return result;
+static long read_handle(int fd, long input, const struct iovec *parts, int count, off_t offset) {
+  if (LOAD(input_entry(input)->flags) & INPUT_WRITE_ONLY && handle_access(fd) == O_WRONLY) return -EBADF;
   long wanted = vector_bytes(parts, count);
   if (wanted <= 0) return wanted;
   long start = offset == AT_OWN_OFFSET ? claim(fd, input, (size_t)wanted) : offset;
@@ -110,18 +130,41 @@ long read_refused(long result, int fd, const struct iovec *parts, int count, off
   return got < 0 ? got : done;
 }
 
+/* Which descriptors were handles at their last read. Such a one is looked at first, which saves the call that would be
+ * refused. A stale entry costs one fstat. */
+static bool was_handle[1024];
+
+long read_refused(long result, int fd, const struct iovec *parts, int count, off_t offset) {
+  long input = result == -EBADF ? input_of_handle(fd) : NOT_AN_INPUT;
+  if (input < 0) return lookup_failure(input, result);
+  if ((size_t)fd < sizeof was_handle) STORE(was_handle[fd], true);
+  return read_handle(fd, input, parts, count, offset);
+}
+
+long read_if_known_handle(int fd, void *into, size_t length, off_t offset) {
+  if ((size_t)fd >= sizeof was_handle || !LOAD(was_handle[fd])) return NOT_AN_INPUT;
+  long input = input_of_handle(fd);
+  if (input >= 0) return read_handle(fd, input, &(struct iovec){into, length}, 1, offset);
+  STORE(was_handle[fd], false);
+  return NOT_AN_INPUT;
+}
+
 static ssize_t finish_read(long result, int fd, void *into, size_t length, off_t offset) {
   return result >= 0 ? result : to_libc(read_refused(result, fd, &(struct iovec){into, length}, 1, offset));
 }
 
 EXPORT ssize_t read(int fd, void *into, size_t length) {
   fill_for_kernel(into, length);
+  long known = read_if_known_handle(fd, into, length, AT_OWN_OFFSET);
+  if (known != NOT_AN_INPUT) return to_libc(known);
   return finish_read(REAL(read, fd, into, length), fd, into, length, AT_OWN_OFFSET);
 }
 ALIAS(__read, read);
 
 EXPORT ssize_t pread(int fd, void *into, size_t length, off_t offset) {
   fill_for_kernel(into, length);
+  long known = offset < 0 ? NOT_AN_INPUT : read_if_known_handle(fd, into, length, offset);
+  if (known != NOT_AN_INPUT) return to_libc(known);
   return finish_read(REAL(pread, fd, into, length, offset), fd, into, length, offset);
 }
 ALIAS(pread64, pread);

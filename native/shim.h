@@ -116,6 +116,7 @@ extern struct notes *notes;
 enum { NOT_AN_INPUT = -4096 };
 long input_of_inode(const struct stat *seen); /* a stand-in or a handle */
 long input_of_handle(int fd);
+long input_of_sparse_file(const struct stat *seen, uint32_t likely);
 long input_at(int folder, const char *path, int at_flags);
 void make_real_if_input(int folder, const char *path);
 static inline const struct input *input_entry(long input) { return SHARED(struct input, inputs_at) + input; }
@@ -147,6 +148,7 @@ long lend_real_file(int fd, long input);
 
 /* read.c, write.c, copy.c */
 enum { AT_OWN_OFFSET = -1, MAX_TRANSFER_BYTES = 0x7ffff000 };
+long read_if_known_handle(int fd, void *into, size_t length, off_t offset); /* or NOT_AN_INPUT */
 long read_refused(long result, int fd, const struct iovec *parts, int count, off_t offset);
 long write_refused(long result, int fd, const struct iovec *parts, int count, off_t offset, int rwf_flags);
 long copy_refused(long result, int from, off_t *from_offset, int to, off_t *to_offset, size_t length);
@@ -180,11 +182,13 @@ long fill_before_growth(const char *maps_path, uintptr_t address, size_t length)
 
 /* map.c, faults.c */
 extern unsigned pieces_filled;
+extern uintptr_t highest_lazy;
 long shim_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
 long change_mappings(long number, void *address, size_t length, long c, long d, long e, long f);
 long fill_touched_page(const void *address); /* 0, NOT_AN_INPUT or -errno */
 void fill_range_for_kernel(uintptr_t buffer, size_t length);
-#define fill_for_kernel(buffer, length) fill_range_for_kernel((uintptr_t)(buffer), length)
+#define fill_for_kernel(buffer, length) \
+  (LOAD(highest_lazy) ? fill_range_for_kernel((uintptr_t)(buffer), length) : (void)0)
 void fill_vector_for_kernel(const struct iovec *parts, size_t count);
 bool catch_faults(void);
 

@@ -16,6 +16,8 @@ extern int _IO_file_stat(FILE *, void *);
 
 static ssize_t stream_read(FILE *stream, void *into, ssize_t length) {
   fill_for_kernel(into, (size_t)length);
+  long known = read_if_known_handle(stream->_fileno, into, (size_t)length, AT_OWN_OFFSET);
+  if (known != NOT_AN_INPUT) return to_libc(known);
   long result = REAL(_IO_file_read, stream, into, length);
   return to_libc(read_refused(result, stream->_fileno, &(struct iovec){into, (size_t)length}, 1, AT_OWN_OFFSET));
 }

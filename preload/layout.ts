@@ -28,7 +28,7 @@ export const STRUCTS = {
     state_folder: 72,
     bytes: 1072,
   },
-  input: { size: 0, device: 8, inode: 16, handle_inode: 24, disk_inode: 32, flags: 40, bytes: 48 },
+  input: { size: 0, device: 8, inode: 16, handle_inode: 24, disk_device: 32, disk_inode: 40, flags: 48, bytes: 56 },
   slot: { version: 0, next: 4, input: 8, block: 12, bytes: 16 },
   read_event: { ticket: 0, input: 4, length: 8, offset: 16, bytes: 24 },
   notes: { bytes_read: 0, lost_calls: 8, ring_head: 12, ring: 16, bytes: 16 + RING_EVENTS * 24 },
@@ -36,7 +36,7 @@ export const STRUCTS = {
   reply: { error: 0, payload_bytes: 4, value: 8, bytes: 16 },
 } as const;
 
-export const INPUT = { REAL: 1, WRITE_ONLY: 2 } as const;
+export const INPUT = { REAL: 1, WRITE_ONLY: 2, ON_DISK: 4 } as const;
 export const USE = { UNREAD: 0, MARKED: 1, RECENT: 2, AGED: 3 } as const;
 export const BYPASS = {
   NONE: 0,

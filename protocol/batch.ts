@@ -6,10 +6,13 @@ import type { RangeSink } from './remote-file.ts';
 
 /** Well under the server's limit, so that the first files of a large batch do not wait for the last. */
 const FILES_AT_ONCE = 128;
+/** Longer reads within a file fill a connection of their own. */
+const LONGEST_RECORD_BYTES = 256 * 1024;
 
 interface Wish {
   path: string;
   etag?: string;
+  offset: number;
   length: number;
   sink: RangeSink;
   onSent?: () => void;
@@ -19,7 +22,7 @@ interface Wish {
   received: number;
 }
 
-/** Gathers the reads of files' starts that are asked for in one go, and makes one request of them to a server of ours. */
+/** Gathers the small reads that are asked for in one go, and makes one request of them to a server of ours. */
 export class Batcher {
   private readonly client: HttpClient;
   private readonly address: Address;
@@ -32,31 +35,34 @@ export class Batcher {
   }
 
   /** Gives how many bytes `sink` got. Unless it is cancelled, the caller asks for the rest in the ordinary way. */
-  readStart(
+  read(
     path: string,
     etag: string | undefined,
+    offset: number,
     length: number,
     sink: RangeSink,
     onSent?: () => void,
   ): Promise<number> {
-    if (length > BATCH_BYTES / 4) return Promise.resolve(0);
+    if (length > (offset === 0 ? BATCH_BYTES / 4 : LONGEST_RECORD_BYTES)) return Promise.resolve(0);
     if (this.gathered.length === FILES_AT_ONCE || this.gatheredBytes + length > BATCH_BYTES) this.send();
     if (this.gathered.length === 0) queueMicrotask(() => this.send());
     this.gatheredBytes += length;
     return new Promise((settle, cancel) =>
-      this.gathered.push({ path, etag, length, sink, onSent, settle, cancel, received: 0 }),
+      this.gathered.push({ path, etag, offset, length, sink, onSent, settle, cancel, received: 0 }),
     );
   }
 
   private send(): void {
     const wishes = this.gathered;
     [this.gathered, this.gatheredBytes] = [[], 0];
-    const body = Buffer.from(JSON.stringify(wishes.map(({ path, etag, length }) => ({ path, etag, length }))));
+    const body = Buffer.from(
+      JSON.stringify(wishes.map(({ path, etag, offset, length }) => ({ path, etag, offset, length }))),
+    );
     let current = 0;
     const take = (bytes: Buffer): void => {
       for (let used = 0, wish = wishes[current]; wish && used < bytes.length; wish = wishes[current]) {
         const part = bytes.subarray(used, used + wish.length - wish.received);
-        wish.sink(part, wish.received);
+        wish.sink(part, wish.offset + wish.received);
         wish.received += part.length;
         used += part.length;
         if (wish.received === wish.length) wishes[current++]?.settle(wish.length);

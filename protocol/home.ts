@@ -30,7 +30,7 @@ export function joinHome(folder: string, path: string): string {
 /** A user's files on one of our servers. docs/protocol.md describes the requests. */
 export class Home {
   private readonly client: HttpClient;
-  private readonly server: Address;
+  readonly server: Address;
   private readonly batcher: Batcher;
   private readonly stallMs: number | undefined;
 

@@ -94,8 +94,8 @@ export class RemoteFile {
   async read(offset: number, length: number, sink: RangeSink, options: ReadOptions = {}): Promise<void> {
     const end = offset + length;
     let position = offset;
-    if (options.batch && offset === 0 && this.batcher) {
-      position = await this.batcher.readStart(this.label, this.version.etag, length, sink, options.onSent);
+    if (options.batch && this.batcher) {
+      position += await this.batcher.read(this.label, this.version.etag, offset, length, sink, options.onSent);
       if (position === end) return;
     }
     await this.client.origin(this.address).persist(async (progressed) => {

@@ -123,7 +123,12 @@ export class Upload {
 function eachPiece(parts: Iterable<Span>, read: Reader, use: (piece: Piece, bytes: Buffer) => unknown): Promise<void> {
   const handle = async (bytes: Buffer, offset: number): Promise<void> => {
     await read(bytes, offset);
-    await use(pieceOf(bytes, offset), bytes);
+    if (bytes.length <= SMALL_PIECE_BYTES) return void (await use(pieceOf(bytes, offset), bytes));
+    // On other threads: hashing a large output again at the end is otherwise most of the wait.
+    const sha256 = Buffer.from(await crypto.subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)).toString(
+      'base64',
+    );
+    await use({ offset, length: bytes.length, sha256 }, bytes);
   };
   return inParallel(parts, PIECES_AT_ONCE, ({ offset, length }) => {
     if (length <= SMALL_PIECE_BYTES) return handle(Buffer.allocUnsafe(length), offset);

@@ -1,4 +1,5 @@
 /** Assembles the HTTP application. serve.ts owns the port and the server's life. */
+
 import { createServer as createPlainServer, type RequestListener, type Server } from 'node:http';
 import { createServer as createTlsServer, type ServerOptions as TlsOptions } from 'node:https';
 import fastify, {
@@ -19,6 +20,7 @@ import { Refusal } from './errors.ts';
 import { admit } from './http/admission.ts';
 import { addBatchRoute } from './http/batch.ts';
 import { replyToUnparsed, replyWithError } from './http/error-replies.ts';
+import { withQuickLane } from './http/quick-lane.ts';
 import { addReadRoutes } from './http/read-routes.ts';
 import { addUploadRoutes } from './http/upload-routes.ts';
 import { seeWorkThrough } from './http/work-under-way.ts';
@@ -89,7 +91,8 @@ function observe(
 export function buildApp(services: Services, { log, tls, isLocal }: AppOptions): FastifyInstance {
   const { authenticator, metrics } = services;
   const app = fastify({
-    serverFactory: (listener) => createServer(listener, tls),
+    serverFactory: (listener) =>
+      createServer(log.level === 'debug' ? listener : withQuickLane(listener, services), tls),
     // Fastify's own notes on routine events repeat ours.
     loggerInstance: log.child({}, { level: log.level === 'info' ? 'warn' : log.level }),
     childLoggerFactory: (logger) => logger,

@@ -5,6 +5,7 @@ import { existsSync, mkdirSync } from 'node:fs';
 import type { Server } from 'node:http';
 import type { Server as TlsServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
+import { DEFAULT_CIPHERS, type SecureContextOptions } from 'node:tls';
 import type { FastifyInstance } from 'fastify';
 import { type LevelWithSilent, type Logger, pino } from 'pino';
 import { codeOf, MigError, messageOf } from '../protocol/errors.ts';
@@ -58,6 +59,9 @@ const DEFAULT_GRACE_MS = 10_000;
 const TIDY_MS = 60_000;
 const REVOCATION_CHECK_MS = 1000;
 
+/** AES-128 is as strong as the P-256 keys, and quicker than Node's first choice. */
+const CIPHERS = { ciphers: `TLS_AES_128_GCM_SHA256:${DEFAULT_CIPHERS}`, honorCipherOrder: true };
+
 type Cleanup = () => unknown;
 
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
@@ -100,7 +104,8 @@ async function start(
   atClose(unlock);
 
   const authority = await Authority.loadOrCreate(data);
-  const secureContext = await prepareTls(authority, address, foreignAuthorities, options.tls);
+  const certificates = await prepareTls(authority, address, foreignAuthorities, options.tls);
+  const secureContext = async (): Promise<SecureContextOptions> => ({ ...(await certificates()), ...CIPHERS });
   // A missing or bad certificate is refused per request, where the reply can say why.
   const tls = options.plainHttp
     ? undefined

@@ -72,11 +72,7 @@ void undo_swaps(struct call *call) {
 
 /* Only a fork in the very instant of a swap can hand the sparse file on. Its holes must not be read. */
 static bool is_sparse_file(const struct stat *seen) {
-  struct stat folder;
-  for (long input = 0; LOAD(has_mapped) && (seen->st_mode & ALLPERMS) == 0600 && input < shared->input_count; input++)
-    if (LOAD(input_entry(input)->disk_inode) == seen->st_ino)
-      return !KERNEL(SYS_stat, shared->state_folder, &folder) && folder.st_dev == seen->st_dev;
-  return false;
+  return LOAD(has_mapped) && (seen->st_mode & ALLPERMS) == 0600 && input_of_sparse_file(seen, 0) >= 0;
 }
 
 long borrow_handle(struct call *call, int fd) {

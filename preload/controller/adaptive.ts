@@ -19,9 +19,13 @@ const STRIDE_HISTORY = 24;
 const MAX_RECORDS_AHEAD = 256;
 /** Bytes ahead for each byte read: the window grows fivefold in a round trip. */
 const GROWTH = 4;
+/** A program that reads on from a file's very start is likely to read it all. */
+const GROWTH_FROM_START = 10;
 const [SMALLEST_REQUEST, LARGEST_REQUEST] = [32 * KiB, 4096 * KiB];
 /** Fewer scattered reads than this never bring in a whole large file, whatever the estimates say. */
-const LEAST_SEEKS_FOR_ALL = 32;
+const LEAST_SEEKS_FOR_ALL = 6;
+/** At these, a larger range is fetched: small requests tell nothing of the bandwidth. */
+const TRIAL_SEEKS = [5, 12];
 
 interface Run {
   /** Times are counted in reads. */
@@ -137,9 +141,9 @@ export class AdaptivePolicy implements Policy {
 
   /** Like renting skis: once the round trips have cost what the whole file would, get the whole file. */
   private countSeek(offset: number, pager: Controls): void {
-    // Small requests tell nothing of the bandwidth, and so of that cost.
-    if (++this.seeks === LEAST_SEEKS_FOR_ALL / 2)
-      pager.fetch(offset, clamp(2 * halfPerformanceLength(pager.link), 128 * KiB, 1024 * KiB));
+    const trialBytes = clamp(2 * halfPerformanceLength(pager.link), 128 * KiB, 2048 * KiB);
+    if (TRIAL_SEEKS.includes(++this.seeks))
+      pager.fetch(Math.max(0, Math.min(offset, this.size - trialBytes)), trialBytes);
     if (this.seeks >= LEAST_SEEKS_FOR_ALL && this.seeks * halfPerformanceLength(pager.link) >= this.size)
       pager.fetchAll();
   }
@@ -156,7 +160,7 @@ export class AdaptivePolicy implements Policy {
       if (!before || step === 0 || previous.direction < 0) continue;
       const recordBytes = Math.max(Math.min(extent(previous), extent(before)), known?.recordBytes ?? 0);
       if (recordBytes > Math.abs(step) + NEAR) continue;
-      const recordsAhead = Math.min((known?.recordsAhead ?? 0) + GROWTH, MAX_RECORDS_AHEAD);
+      const recordsAhead = Math.min((known?.recordsAhead ?? GROWTH) + GROWTH, MAX_RECORDS_AHEAD);
       return { step, recordBytes, recordsAhead, next: known?.next ?? offset + step };
     }
     return undefined;
@@ -171,6 +175,8 @@ export class AdaptivePolicy implements Policy {
     }
     const count = Math.min(stride.recordsAhead, ceiling / Math.max(recordBytes, NEAR));
     if ((stride.next - run.start) / step < 0.5) stride.next = run.start + step;
+    // In few large steps, so that one request can carry each.
+    if ((stride.next - run.start) / step > Math.max(1, count * 0.75)) return;
     while ((stride.next - run.start) / step <= count && stride.next >= 0 && stride.next < this.size) {
       if (pager.link.inFlight >= pipeBytes(pager.link) || !pager.fetch(stride.next, recordBytes)) return;
       stride.next += step;
@@ -182,8 +188,9 @@ export class AdaptivePolicy implements Policy {
     const pipe = pipeBytes(link);
     const ceiling = this.ceiling(pager);
     run.evidence = Math.min(run.evidence, ceiling);
+    const growth = run.low <= NEAR && run.evidence >= NEAR ? GROWTH_FROM_START : GROWTH;
     // Beyond n½, a wrong guess costs more than the round trip that a right one saves.
-    const window = Math.min(GROWTH * run.evidence, run.evidence + halfPerformanceLength(link), ceiling);
+    const window = Math.min(growth * run.evidence, run.evidence + 2 * halfPerformanceLength(link), ceiling);
     const request = Math.floor(clamp(Math.min(window, pipe) / 3, SMALLEST_REQUEST, LARGEST_REQUEST));
     const forward = run.direction > 0;
     const head = forward ? run.high : run.low;

@@ -4,8 +4,12 @@ import { formatSize, parseSize } from '../../protocol/units.ts';
 import { BLOCK_BYTES, hashPair, STRUCTS, USE } from '../layout.ts';
 import type { SharedMemory } from './shared-memory.ts';
 
-const SLOT = STRUCTS.slot;
-type Field = Exclude<keyof typeof SLOT, 'bytes'>;
+/** A slot's size and fields, in words. */
+const WORDS = STRUCTS.slot.bytes / 4;
+const VERSION = STRUCTS.slot.version / 4;
+const NEXT = STRUCTS.slot.next / 4;
+const INPUT = STRUCTS.slot.input / 4;
+const BLOCK = STRUCTS.slot.block / 4;
 const [FREE, LOADING, READY] = [0, 1, 2];
 /** How often the clock's hand spares a block that was fetched ahead and has not been read yet. */
 const SPARINGS = 3;
@@ -45,8 +49,8 @@ export class BlockCache {
   /** The slot that holds or awaits a block, or -1. */
   find(input: number, block: number): number {
     let slot = (this.memory.buckets[this.bucketOf(input, block)] as number) - 1;
-    while (slot >= 0 && (this.get(slot, 'block') !== block || this.get(slot, 'input') !== input))
-      slot = this.get(slot, 'next') - 1;
+    while (slot >= 0 && (this.get(slot, BLOCK) !== block || this.get(slot, INPUT) !== input))
+      slot = this.get(slot, NEXT) - 1;
     return slot;
   }
 
@@ -67,10 +71,10 @@ export class BlockCache {
     if (this.freed.length === 0 && this.neverUsed === this.slotCount) this.evict();
     const slot = this.freed.pop() ?? this.neverUsed++;
     const bucket = this.bucketOf(input, block);
-    this.put(slot, 'version', this.get(slot, 'version') | 1);
-    this.put(slot, 'input', input);
-    this.put(slot, 'block', block);
-    this.put(slot, 'next', this.memory.buckets[bucket] as number);
+    if (this.get(slot, VERSION) === 0) this.advanceVersion(slot); // any other free slot's is odd already
+    this.put(slot, INPUT, input);
+    this.put(slot, BLOCK, block);
+    this.put(slot, NEXT, this.memory.buckets[bucket] as number);
     Atomics.store(this.memory.buckets, bucket, slot + 1);
     this.memory.slotUse[slot] = USE.UNREAD;
     this.sparings[slot] = SPARINGS;
@@ -88,12 +92,12 @@ export class BlockCache {
   release(slot: number): void {
     if (this.isReady(slot)) this.advanceVersion(slot);
     else this.loading--;
-    const bucket = this.bucketOf(this.get(slot, 'input'), this.get(slot, 'block'));
+    const bucket = this.bucketOf(this.get(slot, INPUT), this.get(slot, BLOCK));
     let before = (this.memory.buckets[bucket] as number) - 1;
-    if (before === slot) Atomics.store(this.memory.buckets, bucket, this.get(slot, 'next'));
+    if (before === slot) Atomics.store(this.memory.buckets, bucket, this.get(slot, NEXT));
     else {
-      while (this.get(before, 'next') - 1 !== slot) before = this.get(before, 'next') - 1;
-      this.put(before, 'next', this.get(slot, 'next'));
+      while (this.get(before, NEXT) - 1 !== slot) before = this.get(before, NEXT) - 1;
+      this.put(before, NEXT, this.get(slot, NEXT));
     }
     this.states[slot] = FREE;
     this.freed.push(slot);
@@ -125,8 +129,8 @@ export class BlockCache {
     const byBlock = end - first < this.neverUsed;
     for (let step = 0; step < Math.min(end - first, this.neverUsed); step++) {
       const slot = byBlock ? this.find(input, first + step) : step;
-      if (!this.isReady(slot) || this.get(slot, 'input') !== input) continue;
-      if (this.get(slot, 'block') >= first && this.get(slot, 'block') < end) this.release(slot);
+      if (!this.isReady(slot) || this.get(slot, INPUT) !== input) continue;
+      if (this.get(slot, BLOCK) >= first && this.get(slot, BLOCK) < end) this.release(slot);
     }
   }
 
@@ -141,7 +145,7 @@ export class BlockCache {
       if (patient && use === USE.RECENT) this.memory.slotUse[slot] = USE.AGED;
       else if (patient && use < USE.RECENT && this.sparings[slot]) (this.sparings[slot] as number)--;
       else {
-        if (use >= USE.RECENT) this.onEvictRead(this.get(slot, 'input'), this.get(slot, 'block'));
+        if (use >= USE.RECENT) this.onEvictRead(this.get(slot, INPUT), this.get(slot, BLOCK));
         this.release(slot);
         return;
       }
@@ -149,18 +153,18 @@ export class BlockCache {
   }
 
   private advanceVersion(slot: number): void {
-    Atomics.add(this.memory.slots, (slot * SLOT.bytes + SLOT.version) / 4, 1);
+    Atomics.add(this.memory.slots, slot * WORDS + VERSION, 1);
   }
 
   private bucketOf(input: number, block: number): number {
     return hashPair(input, block) & (this.memory.buckets.length - 1);
   }
 
-  private get(slot: number, field: Field): number {
-    return this.memory.slots[(slot * SLOT.bytes + SLOT[field]) / 4] as number;
+  private get(slot: number, field: number): number {
+    return this.memory.slots[slot * WORDS + field] as number;
   }
 
-  private put(slot: number, field: Field, value: number): void {
-    Atomics.store(this.memory.slots, (slot * SLOT.bytes + SLOT[field]) / 4, value);
+  private put(slot: number, field: number, value: number): void {
+    this.memory.slots[slot * WORDS + field] = value; // readers check these against the version, which is atomic
   }
 }

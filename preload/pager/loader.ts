@@ -104,7 +104,11 @@ export class Loader {
     const sink = (bytes: Buffer, offset: number): void => {
       for (let used = 0; used < bytes.length; ) {
         const slot = slots[completed] as number;
-        used += bytes.copy(this.cache.bytes(slot), (offset + used) % BLOCK_BYTES, used);
+        const within = (offset + used) % BLOCK_BYTES;
+        const length = Math.min(BLOCK_BYTES - within, bytes.length - used);
+        // Buffer's own copy spends more time on its arguments than on 16 KiB.
+        this.cache.bytes(slot).set(new Uint8Array(bytes.buffer, bytes.byteOffset + used, length), within);
+        used += length;
         if ((offset + used) % BLOCK_BYTES !== 0 && offset + used < stop) continue;
         this.complete(input, first + completed, slot);
         completed++;

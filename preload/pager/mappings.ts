@@ -50,7 +50,9 @@ export class Mappings {
       overlay.expose(first, last);
       cache.drop(input.id, first, last);
     }
-    memory.set(input.id, 'disk_inode', fstatSync(overlay.fd, { bigint: true }).ino);
+    const { dev, ino } = fstatSync(overlay.fd, { bigint: true });
+    memory.set(input.id, 'disk_device', dev);
+    memory.set(input.id, 'disk_inode', ino);
     return disk.descriptor(overlay.path, sharedWriting);
   }
 

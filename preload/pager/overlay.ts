@@ -27,6 +27,7 @@ export class Overlay {
   /** Changed pages that are not staged on the server as they are now. */
   unsent = new PageSet();
   readonly dirty = new PageSet();
+  private whole = false;
   private readonly disk: Disk;
   private readonly stored = new PageSet();
   /** Stretches of blocks that can change without our hearing of it, as [first, end), apart from each other. */
@@ -53,6 +54,12 @@ export class Overlay {
     let missing = pagesTo(this.kept);
     for (const [first, end] of this.stored.runs()) missing -= Math.max(0, Math.min(end, pagesTo(this.kept)) - first);
     return missing * PAGE_BYTES;
+  }
+
+  /** Once it is, it stays so. */
+  get isWhole(): boolean {
+    this.whole ||= this.stored.size >= pagesTo(this.kept) && this.missingBytes === 0;
+    return this.whole;
   }
 
   /** The parts of [start, end) that only the server has, widened to whole pages. */

@@ -85,6 +85,13 @@ export class Pager {
     }
   }
 
+  /** Gives the value of MIG_PAGER. */
+  async startServing(): Promise<string> {
+    await this.wire.listen();
+    this.reads.anticipate();
+    return this.wire.address;
+  }
+
   /** Ends the job's access. Inputs can still be made real. */
   async stopServing(): Promise<void> {
     this.wire.close();

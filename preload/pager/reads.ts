@@ -2,7 +2,7 @@ import { readSync } from 'node:fs';
 import { cancelled } from '../../protocol/errors.ts';
 import type { Neighbours } from '../controller/neighbours.ts';
 import { type Controls, type Policy, type PolicyFactory, pipeBytes, type Read } from '../controller/policy.ts';
-import { BLOCK_BYTES } from '../layout.ts';
+import { BLOCK_BYTES, INPUT } from '../layout.ts';
 import { type Disk, withFile } from './disk.ts';
 import type { Filler } from './filler.ts';
 import type { Input } from './input.ts';
@@ -13,6 +13,8 @@ import type { Transfers } from './transfers.ts';
 
 /** A file shares the room for read-ahead until this many reads have passed since it last used any. */
 const ACTIVE_FOR_READS = 1024;
+const FEW_INPUTS = 8;
+const MOST_JOINED_BYTES = 1024 * 1024;
 /** The most of a file to fetch before it is opened. Its own read-ahead takes over from there. */
 const LONGEST_START_BYTES = 1024 * 1024;
 
@@ -60,10 +62,26 @@ export class Reads {
   /** Passes on the hits that jobs have noted. */
   catchUp(): void {
     if (this.stopped) return;
+    // A scan leaves a note in every block. Its policy hears of them as one read.
+    let [input, start, end]: [Input | undefined, number, number] = [undefined, 0, 0];
+    const flush = (): void => input && this.report(input, { offset: start, length: end - start, outcome: 'hit' });
     this.parts.memory.drainReads((id, offset, length) => {
-      const input = this.parts.inputs[id];
-      if (input && offset + length <= input.size) this.report(input, { offset, length, outcome: 'hit' });
+      const next = this.parts.inputs[id];
+      if (!next || offset + length > next.size) return;
+      if (next !== input || offset < start || offset > end + BLOCK_BYTES || end - start > MOST_JOINED_BYTES) {
+        flush();
+        [input, start, end] = [next, offset, offset];
+      }
+      end = Math.max(end, offset + length);
     });
+    flush();
+  }
+
+  /** Most programs start at a file's start, and a run with few inputs will want each. It also measures the link. */
+  anticipate(): void {
+    const { inputs, loader } = this.parts;
+    for (const input of inputs.length <= FEW_INPUTS ? inputs : [])
+      if (input.size > 0) loader.load(input, 0, 1, false, false);
   }
 
   /** Hears that the job has opened an input to read it. */
@@ -100,6 +118,8 @@ export class Reads {
       if (input.real) return readFile(input.real.path, position, end);
       const stop = Math.min(end, input.size);
       if (position >= stop) return Buffer.alloc(0);
+      // From now on the shim reads the file itself where the cache has no block.
+      if (input.overlay?.isWhole) this.parts.memory.raiseFlag(input.id, INPUT.ON_DISK);
       const exposedUntil = input.overlay?.exposedUntil(position);
       if (exposedUntil) return readFile(input.local().path, position, Math.min(stop, exposedUntil));
 

@@ -46,6 +46,7 @@ export class SharedMemory {
   private readonly inputs: BigUint64Array;
   private readonly notes: Uint32Array;
   private readonly blocks: Buffer[] = [];
+  private readonly slotViews: Buffer[] = [];
   private ringTail = 0;
 
   constructor(standIns: Inode[], slotCount: number, stateFolder: string) {
@@ -119,7 +120,11 @@ export class SharedMemory {
 
   block(slot: number): Buffer {
     const start = (slot % SLOTS_PER_VIEW) * BLOCK_BYTES;
-    return (this.blocks[Math.floor(slot / SLOTS_PER_VIEW)] as Buffer).subarray(start, start + BLOCK_BYTES);
+    this.slotViews[slot] ??= (this.blocks[Math.floor(slot / SLOTS_PER_VIEW)] as Buffer).subarray(
+      start,
+      start + BLOCK_BYTES,
+    );
+    return this.slotViews[slot];
   }
 
   /** Gives the reads that jobs have noted since last time. They are hints: some may be lost, and any may be false. */

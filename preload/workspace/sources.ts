@@ -76,6 +76,8 @@ export async function findSources(specs: InputSpec[], options: SourceOptions): P
     }
     return { ...probed, name, executable: false, firstBlock: index < options.seeds ? firstBlock : undefined };
   };
+  const [first] = specs;
+  if (first) options.client.origin(typeof first.from === 'string' ? options.home().server : first.from).warmUp();
   await inParallel(specs.entries(), LOOKUPS_AT_ONCE, async ([index, { name, from, entry, executable = false }]) => {
     if (typeof from === 'string') await fromHome(name, from, found[index] as Source[], entry);
     else found[index]?.push({ ...(await fromUrl(name, from, index)), executable });

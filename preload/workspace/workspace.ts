@@ -126,8 +126,7 @@ export class Workspace {
 
     if (copy) await pager.realFiles.realizeAll(inputs, 'copying the inputs');
     if (copy || inputs.length === 0) return {};
-    await pager.wire.listen();
-    return shimVariables(pager.wire.address, files, state.path);
+    return shimVariables(await pager.startServing(), files, state.path);
   }
 
   /** Makes a `lay` that is under way fail. */

@@ -30,6 +30,7 @@ interface Exchange {
 export class Connection {
   /** False if the latest request met a connection that was already dead. */
   heardOrStalled = false;
+  hasServed = false;
   private socket!: Socket;
   private readonly dialer: Dialer;
   private exchange?: Exchange;
@@ -46,6 +47,12 @@ export class Connection {
       .on('end', () => connection.onEnd())
       .on('close', () => connection.close(new Transient('connection closed')));
     return connection;
+  }
+
+  /** While it is idle, it does not keep the process alive. */
+  rest(): this {
+    this.socket.unref();
+    return this;
   }
 
   get isOpen(): boolean {
@@ -70,6 +77,7 @@ export class Connection {
       };
       this.exchange = { reader: this.readerFor(receiver), settle };
       this.heardOrStalled = false;
+      this.hasServed = true;
       this.socket.ref().setTimeout(stallMs).cork();
       this.socket.write(`${head}\r\n`);
       if (body) this.socket.write(body);

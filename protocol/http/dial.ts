@@ -45,6 +45,8 @@ export class Dialer {
   private readonly address: Address;
   private readonly identity?: Identity;
   private context?: SecureContext;
+  /** Resuming it spares both sides the certificates. */
+  private session?: Buffer;
   private hasConnected = false;
 
   constructor(address: Address, identity?: Identity) {
@@ -68,7 +70,16 @@ export class Dialer {
         const tls = await import('node:tls');
         this.context ??= tls.createSecureContext(this.identity);
         const servername = isIP(host) ? undefined : host;
-        socket = tls.connect({ ...options, servername, secureContext: this.context, socket: tunnel });
+        socket = tls.connect({
+          ...options,
+          servername,
+          secureContext: this.context,
+          session: this.session,
+          socket: tunnel,
+        });
+        socket.on('session', (session) => {
+          this.session = session;
+        });
         if (tunnel) socket.on('data', sink); // Node ignores `onread` over another socket
       } else {
         socket = connect(options);

@@ -11,6 +11,9 @@ import { Transient } from './transient.ts';
 const MAX_CONNECTIONS = 32;
 /** Kept beyond those for requests that a reader is waiting on. */
 const URGENT_CONNECTIONS = 8;
+/** One for a reader and one for read-ahead, which would otherwise wait two round trips for its own. */
+const FIRST_CONNECTIONS = 2;
+const WARM_UP_MS = 5000;
 const LONGEST_BACKOFF_MS = 5000;
 /** However long a server asks us to wait. */
 const LONGEST_PAUSE_MS = 60 * 60 * 1000;
@@ -37,6 +40,8 @@ export class Origin {
   private readonly idle: Connection[];
   private readonly busy = new Set<Connection>();
   private readonly queue: (() => void)[] = [];
+  private readonly takers: { take: (connection: Connection) => void; fail: (error: unknown) => void }[] = [];
+  private dialing = 0;
   private stopping = Origin.newStop();
   private active = 0;
   private limit = MAX_CONNECTIONS;
@@ -72,12 +77,13 @@ export class Origin {
       for (;;) {
         signal.throwIfAborted();
         const kept = this.takeIdle();
-        const connection = kept ?? (await this.open(request.stallMs, signal));
+        const connection = kept ?? (await this.awaitConnection(request.stallMs, signal, urgent));
+        const wasUsed = connection.hasServed;
         try {
           return await this.exchange(connection, request, receiver);
         } catch (error) {
           // A kept connection may have been closed just as we took it.
-          if (!kept || connection.heardOrStalled || !(error instanceof Transient)) throw error;
+          if (!(kept || wasUsed) || connection.heardOrStalled || !(error instanceof Transient)) throw error;
         }
       }
     } finally {
@@ -123,6 +129,11 @@ export class Origin {
     }
   }
 
+  /** A failure here harms nobody: a request that needs a connection dials again. */
+  warmUp(): void {
+    while (this.idle.length + this.dialing < FIRST_CONNECTIONS) this.dial(WARM_UP_MS, this.stopping.signal);
+  }
+
   /** The server has asked for less load. */
   slowDown(): void {
     this.limit = Math.max(1, Math.min(this.limit, this.active) / 2);
@@ -165,6 +176,33 @@ export class Origin {
     return connection;
   }
 
+  /** Dials, and takes the first connection to be free, which may be another. */
+  private awaitConnection(limitMs: number, stop: AbortSignal, urgent: boolean): Promise<Connection> {
+    return new Promise((take, fail) => {
+      this.takers[urgent ? 'unshift' : 'push']({ take, fail });
+      if (this.dialing < this.takers.length) this.dial(limitMs, stop);
+    });
+  }
+
+  private dial(limitMs: number, stop: AbortSignal): void {
+    this.dialing++;
+    this.open(limitMs, stop).then(
+      (connection) => {
+        this.dialing--;
+        this.offer(connection);
+      },
+      (error) => {
+        if (--this.dialing < this.takers.length) this.takers.pop()?.fail(error);
+      },
+    );
+  }
+
+  private offer(connection: Connection): void {
+    const taker = this.takers.shift();
+    if (taker) taker.take(connection);
+    else this.idle.push(connection.rest());
+  }
+
   private async open(limitMs: number, stop: AbortSignal): Promise<Connection> {
     const dialing = new AbortController();
     const abort = (): void => dialing.abort();
@@ -184,7 +222,7 @@ export class Origin {
     try {
       await connection.send(request, receiver);
       this.limit = Math.min(MAX_CONNECTIONS, this.limit + 1 / this.limit);
-      if (connection.isOpen) this.idle.push(connection);
+      if (connection.isOpen) this.offer(connection);
     } finally {
       this.busy.delete(connection);
     }

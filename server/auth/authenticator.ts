@@ -16,6 +16,7 @@ export interface Caller {
 
 /** What a peer has proved to hold. Whether that still belongs to a user is asked anew for each request. */
 interface Proof {
+  token?: string;
   key: string;
   description: string;
   expiresAt: number;
@@ -39,7 +40,7 @@ export class Authenticator {
   identify(request: IncomingMessage): Caller {
     const { socket } = request;
     const known = this.#proofs.get(socket);
-    const proof = socket instanceof TLSSocket ? (known ?? this.#certificateProof(socket)) : tokenProof(request);
+    const proof = socket instanceof TLSSocket ? (known ?? this.#certificateProof(socket)) : tokenProof(request, known);
     const caller = this.#callerWith(proof);
     if (!caller) {
       this.#proofs.delete(socket);
@@ -112,10 +113,17 @@ export function bearerToken({ headers }: IncomingMessage): string | undefined {
   return /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
 }
 
-function tokenProof(request: IncomingMessage): Proof {
+/** `known` is the connection's last, which spares hashing the same token again. */
+function tokenProof(request: IncomingMessage, known?: Proof): Proof {
   const token = bearerToken(request);
   if (!token) throw new Refusal('unauthenticated', 'no bearer token was sent; install a profile with "mig login FILE"');
-  return { key: credentialKey(tokenCredential(token)), description: 'the token', expiresAt: Number.POSITIVE_INFINITY };
+  if (known?.token === token) return known;
+  return {
+    token,
+    key: credentialKey(tokenCredential(token)),
+    description: 'the token',
+    expiresAt: Number.POSITIVE_INFINITY,
+  };
 }
 
 /** A browser presents its certificate whichever page asks, so requests that another site's page made are refused. */

@@ -1,4 +1,4 @@
-import { type BigIntStats, close, fstatSync, openSync, statSync } from 'node:fs';
+import { type BigIntStats, close, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { Refusal, refusalFor } from '../errors.ts';
 import { quoted } from './paths.ts';
@@ -78,6 +78,17 @@ export class OpenFiles {
     } catch (error) {
       throw refusalFor(error, quoted(place.path));
     }
+  }
+
+  /** Reads from a file that is open already. One look afterwards shows that its name still leads to this very version. */
+  readKept(
+    place: Place,
+    choose: (file: OpenFile) => { into: Buffer; offset: number } | undefined,
+  ): OpenFile | undefined {
+    const file = this.#cache.get(place.location);
+    const { into, offset } = (file?.root === place.root && choose(file)) || {};
+    if (!file || !into || readSync(file.fd, into, 0, into.length, offset ?? 0) !== into.length) return undefined;
+    return isSameVersion(file.stats, statSync(place.location, { bigint: true })) ? file : undefined;
   }
 
   close(): void {

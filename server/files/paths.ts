@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { Refusal } from '../errors.ts';
 import { limits } from '../limits.ts';
 
@@ -78,3 +79,6 @@ export function parseTarget(url: string): Target {
 export function isWithin(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder === '/' ? '/' : `${folder}/`);
 }
+
+/** A job asks for the same few URLs thousands of times. */
+export const targets = new LRUCache<string, Target>({ max: 256, memoMethod: parseTarget });

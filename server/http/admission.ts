@@ -1,7 +1,10 @@
 /** Who may use the routes for files: a user, or within narrow bounds an attempt at one of their jobs. */
+import type { IncomingMessage } from 'node:http';
 import type { FastifyRequest } from 'fastify';
+import type { Caller } from '../auth/authenticator.ts';
 import { bearerToken } from '../auth/authenticator.ts';
 import { Refusal } from '../errors.ts';
+import type { Attempt } from '../jobs/attempts.ts';
 import { ATTEMPT_TOKEN_PREFIX, revoked } from '../jobs/attempts.ts';
 import type { Services } from '../services.ts';
 
@@ -18,17 +21,23 @@ export function beyondAttempt(): Refusal {
   return new Refusal('forbidden', "an attempt's token reads its job's inputs and stages its outputs, and nothing else");
 }
 
-export function admit(request: FastifyRequest, { authenticator, grid }: Services): void {
-  const token = bearerToken(request.raw);
-  if (!token?.startsWith(ATTEMPT_TOKEN_PREFIX)) {
-    request.caller = authenticator.identify(request.raw);
-    return;
-  }
+/** Who is asking, and if it is an attempt that acts for a user, which. */
+export function identify(
+  request: IncomingMessage,
+  { authenticator, grid }: Services,
+): { caller: Caller; attempt?: Attempt } {
+  const token = bearerToken(request);
+  if (!token?.startsWith(ATTEMPT_TOKEN_PREFIX)) return { caller: authenticator.identify(request) };
   const attempt = grid.attempts.withToken(token);
-  const owner = attempt && grid.callerOf(attempt.job.owner);
-  if (!attempt || !owner) throw revoked();
-  if (!request.routeOptions.config.admitsAttempts) throw beyondAttempt();
+  const caller = attempt && grid.callerOf(attempt.job.owner);
+  if (!attempt || !caller) throw revoked();
   attempt.isReceived = true;
+  return { caller, attempt };
+}
+
+export function admit(request: FastifyRequest, services: Services): void {
+  const { caller, attempt } = identify(request.raw, services);
+  if (attempt && !request.routeOptions.config.admitsAttempts) throw beyondAttempt();
   request.attempt = attempt;
-  request.caller = owner;
+  request.caller = caller;
 }

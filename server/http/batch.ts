@@ -1,4 +1,4 @@
-/** POST /batch: the starts of many files in one reply, for a job that reads small files one after another. */
+/** POST /batch: many small ranges in one reply, for a job that reads small files or records one after another. */
 import { readSync } from 'node:fs';
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
@@ -12,7 +12,14 @@ import { beyondAttempt, FOR_ATTEMPTS_TOO } from './admission.ts';
 import { RequestBody } from './request-body.ts';
 
 const batchSchema = z
-  .array(z.strictObject({ path: z.string(), etag: z.string(), length: z.int().positive() }))
+  .array(
+    z.strictObject({
+      path: z.string(),
+      etag: z.string(),
+      offset: z.int().nonnegative().default(0),
+      length: z.int().positive(),
+    }),
+  )
   .max(BATCH_FILES);
 
 function parseBatch(body: Buffer): z.output<typeof batchSchema> {
@@ -22,18 +29,18 @@ function parseBatch(body: Buffer): z.output<typeof batchSchema> {
   } catch {}
   throw new Refusal(
     'bad-request',
-    `a batch is a JSON list of up to ${BATCH_FILES} {path, etag, length}, for ${BATCH_BYTES} bytes at most`,
+    `a batch is a JSON list of up to ${BATCH_FILES} {path, etag, offset, length}, for ${BATCH_BYTES} bytes at most`,
   );
 }
 
 /** False for any trouble at all. A GET will then wait for the file, or say what is wrong. */
-function readStart({ files, gates }: Services, place: Place, etag: string, into: Buffer): boolean {
+function readRange({ files, gates }: Services, place: Place, etag: string, offset: number, into: Buffer): boolean {
   if (gates.atHome(place.root)) return false;
   try {
-    const file = files.open(place, 'once');
+    const file = files.open(place, offset > 0 ? 'again' : 'once');
     try {
       if (file.etag !== etag || gates.atFile(file.stats)) return false;
-      return readSync(file.fd, into, 0, into.length, 0) === into.length && file.isUnchanged();
+      return readSync(file.fd, into, 0, into.length, offset) === into.length && file.isUnchanged();
     } finally {
       file.release();
     }
@@ -53,8 +60,8 @@ export function addBatchRoute(app: FastifyInstance, services: Services): void {
 
     const bytes = Buffer.allocUnsafe(wanted.reduce((sum, { length }) => sum + length, 0));
     let filled = 0;
-    for (const { path, etag, length } of wanted) {
-      if (!readStart(services, caller.view.locate(path), etag, bytes.subarray(filled, filled + length))) break;
+    for (const { path, etag, offset, length } of wanted) {
+      if (!readRange(services, caller.view.locate(path), etag, offset, bytes.subarray(filled, filled + length))) break;
       filled += length;
     }
     services.metrics.sentBytes += filled;

@@ -18,13 +18,13 @@ import { BufferPool, write } from './streaming.ts';
 const readAsync = promisify(read);
 
 /** A reply that fits is read on the main thread: from the page cache that is quicker than a trip to the thread pool. */
-const smallBuffers = new BufferPool(64 * 1024, 64);
+export const smallBuffers = new BufferPool(64 * 1024, 64);
 const bulkBuffers = new BufferPool(1024 * 1024, 32);
 
 /** How often to start again on a file that changes before the first byte is out. */
 const ATTEMPTS = 20;
 
-const FILE_TYPE = 'application/octet-stream';
+export const FILE_TYPE = 'application/octet-stream';
 export const RANGED_PUT_HEADER = 'accept-put-ranges';
 
 /** Text to send as it is, or bytes of the file. */
@@ -36,9 +36,8 @@ interface Reply {
   parts: Part[];
 }
 
-function planReply(response: ServerResponse, file: OpenFile, path: string): Reply {
-  const { method, headers: asked } = response.req;
-  const headers: OutgoingHttpHeaders = {
+export function headersOf(file: OpenFile): OutgoingHttpHeaders {
+  return {
     etag: file.etag,
     'last-modified': file.lastModified,
     'cache-control': 'private, no-cache, no-transform',
@@ -47,6 +46,11 @@ function planReply(response: ServerResponse, file: OpenFile, path: string): Repl
     'x-content-type-options': 'nosniff',
     'cross-origin-resource-policy': 'same-origin',
   };
+}
+
+function planReply(response: ServerResponse, file: OpenFile, path: string): Reply {
+  const { method, headers: asked } = response.req;
+  const headers = headersOf(file);
   requireUnchanged(asked, file, path);
   if (isNotModified(asked, file)) return { status: 304, headers, parts: [] };
 

@@ -1,10 +1,9 @@
 import type { ServerResponse } from 'node:http';
 import type { FastifyInstance } from 'fastify';
-import { LRUCache } from 'lru-cache';
 import { Refusal, refusalFor } from '../errors.ts';
 import type { Gates } from '../files/gates.ts';
 import { LEVELS, Listing } from '../files/listing.ts';
-import { type HomePath, parseTarget, type Target } from '../files/paths.ts';
+import { type HomePath, targets } from '../files/paths.ts';
 import type { View } from '../files/view.ts';
 import type { Services } from '../services.ts';
 import { beyondAttempt, FOR_ATTEMPTS_TOO } from './admission.ts';
@@ -44,8 +43,6 @@ async function sendListing(
 
 export function addReadRoutes(app: FastifyInstance, { files, gates, metrics }: Services): void {
   const downloads = new Downloads(files, gates, metrics);
-  // A job asks for the same few URLs thousands of times.
-  const targets = new LRUCache<string, Target>({ max: 256, memoMethod: parseTarget });
   for (const url of FILE_URLS) {
     app.route({
       method: ['GET', 'HEAD'],

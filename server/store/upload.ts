@@ -2,16 +2,19 @@
  * Staged bytes: a sparse file in which each piece lies at its own offset, and a log of the pieces received.
  * Neither is flushed before a commit. After a restart the log is only a hint, and each piece is hashed again.
  */
+
 import { appendFileSync, constants, fstatSync, readFileSync, statSync } from 'node:fs';
 import { z } from 'zod';
 import type { Piece } from '../../protocol/files.ts';
 import { Refusal } from '../errors.ts';
 import { limits } from '../limits.ts';
+import { startWriteback } from '../system/linux.ts';
 import { type Extent, ExtentSet, gapsBetween, overlapping } from './extents.ts';
 import { digestOf, removeIfPresent, truncateAsync, withFile, writeAll, zeroExtent } from './file-io.ts';
 import { BLOCK_BYTES } from './space.ts';
 
 export const LOG_SUFFIX = '.pieces';
+const EARLY_WRITE_BYTES = 1024 * 1024;
 const LOG_HEADER = '{"version":1}';
 const CREATE_OR_UPDATE = constants.O_RDWR | constants.O_CREAT;
 
@@ -155,7 +158,11 @@ export class Upload {
 
   #write(extent: Extent, chunks: Buffer[]): Promise<void> {
     this.#overwrite(extent);
-    return withFile(this.path, CREATE_OR_UPDATE, (fd) => writeAll(fd, chunks, extent.offset));
+    return withFile(this.path, CREATE_OR_UPDATE, async (fd) => {
+      await writeAll(fd, chunks, extent.offset);
+      // Or the commit's flush would have all of a large file still to write.
+      if (extent.length >= EARLY_WRITE_BYTES) await startWriteback(fd, extent.offset, extent.length);
+    });
   }
 
   #overwrite(extent: Extent): void {

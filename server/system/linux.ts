@@ -11,6 +11,7 @@ export const O_TMPFILE = 0o20200000;
 
 const LOCK_EX = 2;
 const LOCK_NB = 4;
+const SYNC_FILE_RANGE_WRITE = 2;
 const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
 const FALLOC_FL_KEEP_SIZE = 1;
@@ -21,6 +22,9 @@ const flock = libc.func('int flock(int fd, int operation)');
 const fallocate = libc.func('int fallocate(int fd, int mode, int64_t offset, int64_t length)');
 const lseek = libc.func('int64_t lseek(int fd, int64_t offset, int whence)');
 const syncfs = promisify(libc.func('int syncfs(int fd)').async) as (fd: number) => Promise<number>;
+const syncFileRange = promisify(
+  libc.func('int sync_file_range(int fd, int64_t offset, int64_t length, uint flags)').async,
+) as (...args: number[]) => Promise<number>;
 
 function systemError(call: string, errno: number): Error {
   const code = getSystemErrorName(-errno);
@@ -69,6 +73,11 @@ export function* dataExtents(fd: number): Generator<{ offset: number; length: nu
     yield { offset, length: end - offset };
     offset = seek(end, SEEK_DATA);
   }
+}
+
+/** Only a head start: a failure shows at the flush. */
+export async function startWriteback(fd: number, offset: number, length: number): Promise<void> {
+  await syncFileRange(fd, offset, length, SYNC_FILE_RANGE_WRITE);
 }
 
 /** Flushes the whole file system that holds `path`. */

@@ -60,9 +60,9 @@ describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
     expect(seconds).toBeLessThan((1.3 * bytes) / link.bandwidth + 25 * link.latency);
   });
 
-  test('fetches one block for a scattered read, and one larger range to learn the bandwidth', () => {
+  test('fetches one block for a scattered read, and two larger ranges to learn the bandwidth', () => {
     const { bytesFetched, requests } = play(scattered(100));
-    expect(bytesFetched).toBeLessThan(105 * 16 * KiB + MiB);
+    expect(bytesFetched).toBeLessThan(105 * 16 * KiB + 4 * MiB);
     expect(requests).toBeLessThan(110);
   });
 
