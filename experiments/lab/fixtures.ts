@@ -47,14 +47,14 @@ export class Fixtures {
   }
 
   /** Compiles a C file under experiments/, and gives the path of the result. */
-  async program(source: string): Promise<string> {
+  async program(source: string, flags: string[] = []): Promise<string> {
     const path = inPackage(`experiments/${source}`);
     const name = basename(source, '.c');
-    const hash = createHash('sha256');
+    const hash = createHash('sha256').update(flags.join(' '));
     for (const file of readdirSync(dirname(path)).filter((other) => /\.[ch]$/.test(other)))
       hash.update(readFileSync(join(dirname(path), file)));
     const built = await this.dataset(`${name}-${hash.digest('hex').slice(0, 12)}`, (folder) =>
-      this.processes.run([process.env.CC ?? need('cc'), '-O2', '-Wall', path, '-o', join(folder, name)]),
+      this.processes.run([process.env.CC ?? need('cc'), '-O2', '-Wall', ...flags, path, '-o', join(folder, name)]),
     );
     return join(built.path, name);
   }

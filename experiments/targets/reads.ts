@@ -7,7 +7,7 @@ import { RCLONE } from '../peers/rclone.ts';
 import { XROOTD } from '../peers/xrootd.ts';
 import { GiB, KiB, MiB, noiseFile, smallFiles } from '../workloads/datasets.ts';
 import { pick } from '../workloads/noise.ts';
-import { balanced, checksum, pattern } from '../workloads/workload.ts';
+import { balanced, checksum, pattern, STATIC } from '../workloads/workload.ts';
 import { Race } from './race.ts';
 import { atMost, type Bench, type Target, within } from './target.ts';
 
@@ -28,6 +28,18 @@ function dependentReads(count: number, factor: number, mostBytes: number): Targe
       const race = await Race.run(bench, workload, { peers: ALL_PEERS });
       const limit = count * roundTrip;
       return [race.time(limit, within(factor, 'limit', limit)), race.moved(atMost(mostBytes))];
+    },
+  };
+}
+
+function otherWayIn(id: string, title: string, name: string, numbers: number[]): Target {
+  return {
+    id,
+    title,
+    async measure(bench) {
+      const workload = pattern(name, await noise(bench, 256 * MiB), ...numbers);
+      const race = await Race.run(bench, workload);
+      return [race.time(wireSeconds(race), within(1.15, 'limit', wireSeconds(race)))];
     },
   };
 }
@@ -91,6 +103,8 @@ export const READ_TARGETS: Target[] = [
       return [race.time(wireSeconds(race), within(1.03, 'limit', wireSeconds(race)))];
     },
   },
+  otherWayIn('static', '256 MiB in 64 KiB reads by a static program', `${STATIC}scan`, [64 * KiB, 0, 1]),
+  otherWayIn('mapped', '256 MiB through a mapping', 'mapped', []),
   onLoopback('http', 1.5),
   onLoopback('https', 2),
   {

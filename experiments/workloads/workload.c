@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -94,6 +95,18 @@ static void scan(const char *path, const uint64_t *number) {
 }
 
 /* Each offset depends on all the bytes before it, so that nothing can foresee it. */
+static void mapped(const char *path, const uint64_t *number) {
+  int fd = open_file(path);
+  size_t size = size_of(fd);
+  const char *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+  if (bytes == MAP_FAILED) err(1, "mmap");
+  for (size_t offset = 0; offset < size; offset += CHUNK) {
+    size_t length = size - offset < CHUNK ? size - offset : CHUNK;
+    memcpy(buffer, bytes + offset, length);
+    digest(length);
+  }
+}
+
 static void chase(const char *path, const uint64_t *number) {
   uint64_t length = number[0], count = number[1], seed = number[2];
   int fd = open_file(path);
@@ -213,6 +226,7 @@ static const struct pattern {
 } patterns[] = {
     {"head", "FILE BYTES", 1, head},
     {"scan", "FILE READ_BYTES STEPS_A_READ PASSES", 3, scan},
+    {"mapped", "FILE", 0, mapped},
     {"chase", "FILE READ_BYTES COUNT SEED", 3, chase},
     {"stride", "FILE READ_BYTES STEP", 2, stride},
     {"backward", "FILE READ_BYTES", 1, backward},

@@ -20,8 +20,13 @@ export interface Printed {
   longestWait: number;
 }
 
+/** Before a pattern's name, it asks for the program to be linked statically. */
+export const STATIC = 'static-';
+
 export async function commandFor(lab: Lab, args: Workload['args']): Promise<string[]> {
-  return [await lab.once('workload', () => lab.fixtures.program('workloads/workload.c')), ...args.map(String)];
+  const flags = String(args[0]).startsWith(STATIC) ? ['-static'] : [];
+  const program = await lab.once(`workload${flags}`, () => lab.fixtures.program('workloads/workload.c', flags));
+  return [program, ...args.map((word, index) => (index === 0 ? String(word).replace(STATIC, '') : String(word)))];
 }
 
 /** `numbers` are as workload.c lists them for the pattern. */

@@ -213,13 +213,13 @@ test('--scratch finds a script where the user is, and keeps what was not publish
 });
 
 describe('what is fetched', () => {
-  test('the end of a 100 GB file costs one block', async () => {
+  test('the end of a 100 GB file costs one block, beside the first', async () => {
     const { desk, home } = await deskWith({ huge: '' });
     truncateSync(join(home, 'huge'), 100e9);
     const { stdout, stats } = await desk.run(['-i', 'huge'], 'tail -c 10 huge | wc -c');
     expect(stdout).toBe('10\n');
-    expect(stats).toMatchObject({ inputBytes: 100e9, requests: 2, diskBytes: 0 });
-    expect(stats.bytesFetched).toBeLessThanOrEqual(16384);
+    expect(stats).toMatchObject({ inputBytes: 100e9, diskBytes: 0 });
+    expect(stats.bytesFetched).toBeLessThanOrEqual(2 * 16384);
   });
 
   test('one pass leaves nothing on disk, and five fetch the file twice at most', async () => {

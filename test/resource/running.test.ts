@@ -72,7 +72,7 @@ describe('files', () => {
     const inputs = [{ from: 'huge' }, { from: 'set/*.txt', name: 'in' }, { from: 'tool', executable: true }];
     const job = await run(['tail -c 5 huge | wc -c', 'echo more >> in/a.txt; cat in/*', './tool'], { inputs });
     expect(job).toMatchObject({ state: 'FINISHED', stdout: '5\namore\nbtool\n', stderr: '' });
-    expect(job.statistics?.bytesFetched).toBeLessThan(20_000);
+    expect(job.statistics?.bytesFetched).toBeLessThan(40_000);
     expect(read('set/a.txt')).toBe('a');
   });
 

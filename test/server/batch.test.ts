@@ -13,6 +13,7 @@ test('a batch gives the starts of files, up to the first that is not as it was a
   const batch = (wanted) => client.send('POST', '/batch', {}, JSON.stringify(wanted));
 
   expect((await batch([c, a])).text).toBe('seconfirst');
+  expect((await batch([{ ...c, offset: 3, length: 3 }, a])).text).toBe('ondfirst');
   for (const odd of [{ etag: '"other"' }, { length: 7 }, { path: 'absent' }, { path: 'b' }, { path: 'out' }]) {
     expect((await batch([a, { ...c, ...odd }, a])).text).toBe('first');
   }

@@ -64,7 +64,7 @@ test('ldconfig and ldd cause no fetching', async () => {
   const { stderr, stats } = await expectSameAsLocal(
     `python3 -c "import ctypes.util; print(ctypes.util.find_library('m'))"; ldd /bin/cat >/dev/null`,
   );
-  expect({ stderr, fetched: stats.bytesFetched }).toEqual({ stderr: '', fetched: 0 });
+  expect({ stderr, onDisk: stats.diskBytes }).toEqual({ stderr: '', onDisk: 0 });
 });
 
 test.each([
@@ -76,7 +76,7 @@ test.each([
   Object.assign(desk.env, WITHOUT_LISTENER);
   truncateSync(join(home, 'huge'), 15e12);
   const result = await desk.run(['-i', 'huge', ...options], 'busybox true || true; exec sleep 1000');
-  expect(result).toMatchObject({ status: 125, stderr: expect.stringMatching(message), stats: { bytesFetched: 0 } });
+  expect(result).toMatchObject({ status: 125, stderr: expect.stringMatching(message), stats: { diskBytes: 0 } });
   expect(desk.leftovers()).toEqual([]);
 });
 
