@@ -1,4 +1,4 @@
-import { hash, randomUUID } from 'node:crypto';
+import { createCipheriv, hash, randomBytes, randomUUID } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { codeOf, MigError } from './errors.ts';
@@ -15,6 +15,7 @@ const SMALL_PIECE_BYTES = 64 * 1024;
 
 const inTurn = pLimit(PIECES_AT_ONCE);
 const spareBuffers: Buffer[] = [];
+let fingerprintKey: Buffer | undefined;
 let zeros: Buffer | undefined;
 
 /** Fills the buffer from an offset of the file. */
@@ -27,6 +28,8 @@ export class Upload {
   private readonly onSent: (bytes: number) => void;
   /** By offset. */
   private readonly staged = new Map<number, Piece>();
+  /** By offset: spares a second SHA-256 of bytes that have not changed. */
+  private readonly digests = new Map<number, { fingerprint: string; piece: Piece }>();
   private used = false;
 
   constructor(home: Home, onSent: (bytes: number) => void, id: string = randomUUID()) {
@@ -42,7 +45,7 @@ export class Upload {
 
   /** Sends the spans as they are now. */
   send(parts: Iterable<Span>, read: Reader): Promise<void> {
-    return eachPiece(parts, read, (piece, bytes) => this.stage(piece, bytes));
+    return eachPiece(parts, read, (bytes, offset) => this.stage(pieceOf(bytes, offset), bytes));
   }
 
   /**
@@ -62,9 +65,13 @@ export class Upload {
     const pieces: Piece[] = [];
     zeros ??= Buffer.alloc(PIECE_BYTES);
     try {
-      await eachPiece(spans(options.from ?? 0, size, PIECE_BYTES), read, async (piece, bytes) => {
+      await eachPiece(spans(options.from ?? 0, size, PIECE_BYTES), read, async (bytes, offset) => {
         if (!zeros?.subarray(0, bytes.length).equals(bytes)) {
-          if (this.staged.get(piece.offset)?.sha256 !== piece.sha256) await this.stage(piece, bytes);
+          const fingerprint = fingerprintOf(bytes);
+          const known = this.digests.get(offset);
+          const piece = known?.fingerprint === fingerprint ? known.piece : pieceOf(bytes, offset);
+          this.digests.set(offset, { fingerprint, piece });
+          if (this.staged.get(offset)?.sha256 !== piece.sha256) await this.stage(piece, bytes);
           pieces.push(piece);
         }
         options.onDone?.(bytes.length);
@@ -120,15 +127,14 @@ export class Upload {
   }
 }
 
-function eachPiece(parts: Iterable<Span>, read: Reader, use: (piece: Piece, bytes: Buffer) => unknown): Promise<void> {
+function eachPiece(
+  parts: Iterable<Span>,
+  read: Reader,
+  use: (bytes: Buffer, offset: number) => unknown,
+): Promise<void> {
   const handle = async (bytes: Buffer, offset: number): Promise<void> => {
     await read(bytes, offset);
-    if (bytes.length <= SMALL_PIECE_BYTES) return void (await use(pieceOf(bytes, offset), bytes));
-    // On other threads: hashing a large output again at the end is otherwise most of the wait.
-    const sha256 = Buffer.from(await crypto.subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)).toString(
-      'base64',
-    );
-    await use({ offset, length: bytes.length, sha256 }, bytes);
+    await use(bytes, offset);
   };
   return inParallel(parts, PIECES_AT_ONCE, ({ offset, length }) => {
     if (length <= SMALL_PIECE_BYTES) return handle(Buffer.allocUnsafe(length), offset);
@@ -140,6 +146,14 @@ function eachPiece(parts: Iterable<Span>, read: Reader, use: (piece: Piece, byte
   });
 }
 
+/** GMAC under a key that never leaves this process: 128 bits, at several times the speed of SHA-256. */
+function fingerprintOf(bytes: Buffer): string {
+  fingerprintKey ??= randomBytes(16);
+  const gmac = createCipheriv('aes-128-gcm', fingerprintKey, Buffer.alloc(12)).setAAD(bytes);
+  gmac.final();
+  return gmac.getAuthTag().toString('base64');
+}
+
 function pieceOf(bytes: Buffer, offset: number): Piece {
   return { offset, length: bytes.length, sha256: hash('sha256', bytes, 'base64') };
 }
@@ -149,7 +163,7 @@ const inOrder = (pieces: Piece[]): Piece[] => pieces.sort((a, b) => a.offset - b
 /** The digests of spans as they are now, which the server checks against what was staged. */
 export async function describePieces(parts: Iterable<Span>, read: Reader): Promise<Piece[]> {
   const pieces: Piece[] = [];
-  await eachPiece(parts, read, (piece) => pieces.push(piece));
+  await eachPiece(parts, read, (bytes, offset) => pieces.push(pieceOf(bytes, offset)));
   return inOrder(pieces);
 }
 

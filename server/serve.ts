@@ -27,7 +27,7 @@ import { clearOut, renewLocalResource } from './jobs/upkeep.ts';
 import { Metrics } from './metrics.ts';
 import type { Site } from './services.ts';
 import { Homes } from './store/homes.ts';
-import { tryLock } from './system/linux.ts';
+import { keepFreedMemory, tryLock } from './system/linux.ts';
 
 export interface ServerOptions extends AddressOptions, Partial<JobSettings> {
   data: string;
@@ -102,6 +102,7 @@ async function start(
   const unlock = tryLock(data.serverLock);
   if (!unlock) throw new MigError('busy', `another server is using ${data.root}; stop it, or choose another --data`);
   atClose(unlock);
+  keepFreedMemory();
 
   const authority = await Authority.loadOrCreate(data);
   const certificates = await prepareTls(authority, address, foreignAuthorities, options.tls);

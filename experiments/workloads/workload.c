@@ -94,7 +94,6 @@ static void scan(const char *path, const uint64_t *number) {
   }
 }
 
-/* Each offset depends on all the bytes before it, so that nothing can foresee it. */
 static void mapped(const char *path, const uint64_t *number) {
   int fd = open_file(path);
   size_t size = size_of(fd);
@@ -107,6 +106,7 @@ static void mapped(const char *path, const uint64_t *number) {
   }
 }
 
+/* Each offset depends on all the bytes before it, so that nothing can foresee it. */
 static void chase(const char *path, const uint64_t *number) {
   uint64_t length = number[0], count = number[1], seed = number[2];
   int fd = open_file(path);

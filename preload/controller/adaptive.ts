@@ -76,6 +76,7 @@ export class AdaptivePolicy implements Policy {
     if (run.stride && extent(run) > run.stride.recordBytes + NEAR) run.stride = undefined;
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
+    if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
   }
 
   /** The run that this read continues, if any. */
@@ -137,6 +138,13 @@ export class AdaptivePolicy implements Policy {
       const frontier = direction > 0 ? high : low;
       Object.assign(run, { born: elder.born, low, high, direction, frontier, evidence: high - low, stride: undefined });
     }
+  }
+
+  /** A run that goes on after others have begun is one of several streams, and those others will go on too. */
+  private startSiblings(run: Run, pager: Controls): void {
+    const siblings = this.runs.filter(({ born, direction }) => born > run.born && direction === 0);
+    if (this.reads - run.born > MAX_RUNS || siblings.length > STRIDE_HISTORY) return;
+    for (const sibling of siblings) pager.fetch(sibling.high, 2 * GROWTH * Math.min(extent(sibling), extent(run)));
   }
 
   /** Like renting skis: once the round trips have cost what the whole file would, get the whole file. */

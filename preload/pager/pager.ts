@@ -1,5 +1,6 @@
 import { constants as files, openSync } from 'node:fs';
 import { constants } from 'node:os';
+import { setImmediate } from 'node:timers/promises';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import type { HttpClient } from '../../protocol/http/client.ts';
 import { formatSize } from '../../protocol/units.ts';
@@ -89,6 +90,7 @@ export class Pager {
   async startServing(): Promise<string> {
     await this.wire.listen();
     this.reads.anticipate();
+    await setImmediate(); // so that those requests are out before starting the job holds us up
     return this.wire.address;
   }
 

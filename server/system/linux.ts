@@ -75,6 +75,14 @@ export function* dataExtents(fd: number): Generator<{ offset: number; length: nu
   }
 }
 
+/** Uploads pass through many short-lived buffers. Giving their memory back each time costs more than the copying. */
+export function keepFreedMemory(): void {
+  const [M_TRIM_THRESHOLD, M_MMAP_THRESHOLD] = [-1, -3];
+  const mallopt = libc.func('int mallopt(int parameter, int value)');
+  mallopt(M_TRIM_THRESHOLD, 128 * 1024 * 1024);
+  mallopt(M_MMAP_THRESHOLD, 16 * 1024 * 1024);
+}
+
 /** Only a head start: a failure shows at the flush. */
 export async function startWriteback(fd: number, offset: number, length: number): Promise<void> {
   await syncFileRange(fd, offset, length, SYNC_FILE_RANGE_WRITE);
