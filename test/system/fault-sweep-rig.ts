@@ -1,9 +1,11 @@
 /** One server, one proxy and one desk, on which a job is run under a fault and then judged. */
+
 import { lstatSync, readdirSync, readFileSync, rmSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { attempt } from '../../preload/workspace/state-folder.ts';
+import { descendants } from '../../resource/processes.ts';
 import { Desk, md5, noise } from '../jobs.ts';
 import { type ServerProcess, scratchFolder, spawnServer, writeFiles } from '../server/harness.ts';
 import { FaultyProxy, type Way } from './fault-sweep-proxy.ts';
@@ -25,6 +27,12 @@ const JOB = `echo $$
   dd if=data of=db bs=5000 count=1 skip=20 seek=40 conv=notrunc status=none
   cat data db >out/joined
   echo done >report`;
+
+/** How the job reaches its inputs. With `mapping`, a forked child first checks two far pages of a large one. */
+export type Route = 'shim' | 'listener' | 'mapping';
+const LARGE = noise(5_000_000, 3);
+const TOUCH_LARGE = `python3 -IS -c "import mmap, os; f = open('large', 'rb'); m = mmap.mmap(f.fileno(), 0, prot=1)
+os._exit(os.wait()[1] != 0 if os.fork() else m[4000000:4000008].hex() + m[999999:1000007].hex() != '${LARGE.toString('hex', 4e6, 4e6 + 8)}${LARGE.toString('hex', 999_999, 1_000_007)}')"`;
 
 const patchedOnce = Buffer.concat([DB.subarray(0, 15_000), DATA.subarray(250_000, 255_000), DB.subarray(20_000)]);
 const patched = Buffer.concat([patchedOnce, DATA.subarray(100_000, 105_000)]);
@@ -48,10 +56,13 @@ export class Rig {
   private readonly data = join(scratchFolder(), 'data');
   private server!: ServerProcess;
   private runs = 0;
+  private route: Route = 'shim';
 
-  static async start(): Promise<Rig> {
+  static async start(route: Route): Promise<Rig> {
     const rig = new Rig();
+    rig.route = route;
     await rig.startServer();
+    writeFiles(rig.server.home, { large: LARGE });
     const { token } = JSON.parse(readFileSync(join(rig.server.data.profile('admin'), 'profile.json'), 'utf8'));
     writeFiles(rig.desk.root, { 'profile.json': JSON.stringify({ url: await rig.proxy.listen(), token }) });
     return rig;
@@ -85,7 +96,12 @@ export class Rig {
   private async run(fault: Fault, remote: string): Promise<Ending> {
     const patience = 'lasts' in fault && fault.lasts ? '50ms' : '1m';
     const files = `-i ${remote}/data -i ${remote}/db -o db -o report=${remote}/report -o out=${remote}/out`;
-    const { child, ended } = this.desk.start(`${files} --policy fixed:64K --patience ${patience}`.split(' '), JOB);
+    const extra = { shim: '', listener: ' --listener', mapping: ' -i large' }[this.route];
+    const job = this.route === 'mapping' ? JOB.replace('\n', () => `\n${TOUCH_LARGE}\n`) : JOB;
+    const { child, ended } = this.desk.start(
+      `${files}${extra} --policy fixed:64K --patience ${patience}`.split(' '),
+      job,
+    );
     child.stdin.end();
     const jobPid = new Promise<number>((resolve) => {
       child.stdout.once('data', (line) => resolve(Number(line))).once('close', () => resolve(0));
@@ -167,6 +183,5 @@ export class Rig {
 
 /** The job may have ended, and its number gone to a stranger. */
 function killChildOf(parent: number | undefined, pid: number): void {
-  const status = attempt(() => readFileSync(`/proc/${pid}/status`, 'utf8'));
-  if (status?.includes(`\nPPid:\t${parent}\n`)) attempt(() => process.kill(pid, 'SIGKILL'));
+  if (descendants(parent ?? -1, 0).includes(pid)) attempt(() => process.kill(pid, 'SIGKILL'));
 }

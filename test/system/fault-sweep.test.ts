@@ -4,11 +4,11 @@ import { expect, test } from 'vitest';
 import { messageOf } from '../../protocol/errors.ts';
 import { SEED } from '../server/harness.ts';
 import { WAYS } from './fault-sweep-proxy.ts';
-import { type Fault, Rig } from './fault-sweep-rig.ts';
+import { type Fault, Rig, type Route } from './fault-sweep-rig.ts';
 
 const RUNS = Number(process.env.MIG_SWEEP_RUNS ?? 1000);
 const seed = Number(process.env.MIG_SWEEP_SEED ?? SEED);
-const RIGS = 4;
+const ROUTES: Route[] = ['shim', 'shim', 'listener', 'mapping'];
 const TIME_LIMIT_MS = 60 * 60 * 1000;
 
 /** Every way of failing every request, once and for good, and then kills to make up the number. */
@@ -33,7 +33,7 @@ function plan(requests: number): Fault[] {
 }
 
 test('whatever fails, a run ends right or names the cause', { timeout: TIME_LIMIT_MS }, async () => {
-  const rigs = await Promise.all(Array.from({ length: RIGS }, () => Rig.start()));
+  const rigs = await Promise.all(ROUTES.map((route) => Rig.start(route)));
   const playHealthy = async (rig: Rig): Promise<number> => {
     expect(await rig.play({ kind: 'none' })).toBe('right');
     return rig.proxy.requests;
