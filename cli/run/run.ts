@@ -75,6 +75,7 @@ async function runInWorkspace(
   const policy = await loadPolicy(policyName, (error) => workspace.fail(error.message));
   const workspace: Workspace = new Workspace({ ...options, policy });
   try {
+    await workspace.checkDestinations();
     const succeeded = await job(await workspace.lay(), workspace);
     await workspace.endJob();
     if (succeeded && workspace.faults.size === 0) {

@@ -129,6 +129,14 @@ export class Workspace {
     return shimVariables(await pager.startServing(), files, state.path);
   }
 
+  /** Refuses outputs into a share now, and not after hours of work. Making a folder that exists changes nothing. */
+  async checkDestinations(): Promise<void> {
+    for (const top of new Set(this.options.outputs.flatMap(({ to }) => /^@[^/]*/.exec(to) ?? []))) {
+      const home = this.homeThrough(this.writing);
+      if ((await home.find(top))?.type === 'folder') await home.makeFolder(top);
+    }
+  }
+
   /** Makes a `lay` that is under way fail. */
   cancelFetches(): void {
     this.reading.close();

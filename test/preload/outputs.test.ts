@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, statSync, truncateSync, unlinkSy
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { deskWith, md5, noise } from '../jobs.ts';
-import { MiB } from '../server/harness.ts';
+import { MiB, mig, scratchFolder } from '../server/harness.ts';
 
 const ORIGINAL = noise(3 * MiB + 5);
 const PATCHED = Buffer.concat([ORIGINAL.subarray(0, 70_000), Buffer.from('abc'), ORIGINAL.subarray(70_003)]);
@@ -180,6 +180,16 @@ describe('an input that was changed or moved, and not published, is left whole',
     expect(digestAt(desk.folder, name)).toBe(md5(bytes));
     expect(digestAt(home, 'data/file')).toBe(md5(ORIGINAL));
     expect(readdirSync(desk.temporary)).toEqual([]);
+  });
+});
+
+test('an output into a share is refused before the command starts', async () => {
+  const { desk, data } = await deskWith({});
+  await mig(['share', 'add', 'reference', scratchFolder(), '--user', 'admin', '--data', data.root]);
+  expect(await desk.run(['-o', 'made=@reference/made'], 'echo ran')).toMatchObject({
+    status: 125,
+    stdout: '',
+    stderr: expect.stringContaining('read-only'),
   });
 });
 
