@@ -6,7 +6,10 @@
 export interface Policy {
   /** Whether the pager may also fetch the starts of the files that the job is likely to open next. */
   readonly acrossFiles?: boolean;
-  /** Hears of a read that was the first to touch some 16 KiB block, or that had to wait. It may hear of one twice. */
+  /**
+   * Hears of a read that was the first to touch some 16 KiB block, or that had to wait.
+   * It may hear of one twice, and of consecutive hits as one.
+   */
   onRead(read: Read, pager: Controls): void;
   /** Hears of each finished request for this file. */
   onTransfer?(transfer: Transfer, link: Link): void;
