@@ -104,13 +104,17 @@ async function aboutProgram(name: string, { listener }: Machine): Promise<Findin
     ? [name]
     : (process.env.PATH ?? '').split(':').map((folder) => join(folder, name));
   const path = candidates.find((file) => attempt(() => accessSync(file, constants.X_OK) ?? statSync(file).isFile()));
-  if (!path) return { subject: name, state: 'broken', detail: 'there is no such program' };
+  if (!path) return { subject: name, state: 'broken', detail: 'there is no such program, or it is not executable' };
   const verdict = await examineProgram(path);
   if (verdict === BYPASS.NONE)
     return { subject: name, state: 'ok', detail: `${path} loads the shim, and reads on demand` };
   const reason = `${path} ${WHY_BYPASSING[verdict]}`;
   return listener && verdict < BYPASS.FOREIGN
-    ? { subject: name, state: 'ok', detail: `${reason}, so it reads on demand through the listener` }
+    ? {
+        subject: name,
+        state: 'ok',
+        detail: `${reason}, so it reads on demand through the listener; what it maps is fetched whole`,
+      }
     : { subject: name, state: 'limited', detail: `${reason}, so all inputs are fetched before it starts` };
 }
 

@@ -3,7 +3,7 @@
     'core': ['inputs.c', 'pager.c', 'text.c'],
     'common': ['handles.c', 'offset.c', 'program.c', 'regions.c'],
     'wrappers': [
-      'aio.c', 'attributes.c', 'control.c', 'copy.c', 'environment.c', 'exec.c', 'faults.c', 'filter.c', 'listing.c',
+      'aio.c', 'attributes.c', 'buffers.c', 'control.c', 'copy.c', 'environment.c', 'exec.c', 'faults.c', 'filter.c', 'listing.c',
       'map.c', 'next.c', 'open.c', 'read.c', 'rename.c', 'seek.c', 'spawn.c', 'streams.c', 'syscall.c', 'walk.c', 'write.c',
     ],
     'listener': [

@@ -1,7 +1,6 @@
 /* SIGBUS, by which a large mapping is filled. The handler is installed at the first such mapping. The program's own is
  * kept behind it, and gets every fault that is not ours, or that we cannot mend. */
 #include <signal.h>
-#include <sys/socket.h>
 
 #include "shim.h"
 
@@ -78,32 +77,20 @@ EXPORT int sigaction(int signal, const struct sigaction *action, struct sigactio
 }
 ALIAS(__sigaction, sigaction);
 
-EXPORT sighandler_t signal(int number, sighandler_t handler) {
-  if (number != SIGBUS || !LOAD(catching)) return NEXT(signal)(number, handler);
+static sighandler_t keep_handler(sighandler_t handler, int flags) {
   sighandler_t before = programs_action.sa_handler;
-  programs_action = (struct sigaction){.sa_handler = handler};
+  programs_action = (struct sigaction){.sa_handler = handler, .sa_flags = flags};
   return before;
 }
 
-/* The file calls do the same in their own wrappers. */
-EXPORT ssize_t sendto(int fd, const void *bytes, size_t length, int flags, __CONST_SOCKADDR_ARG to,
-                      socklen_t to_length) {
-  fill_for_kernel(bytes, length);
-  return NEXT(sendto)(fd, bytes, length, flags, to, to_length);
+EXPORT sighandler_t signal(int number, sighandler_t handler) {
+  return number == SIGBUS && LOAD(catching) ? keep_handler(handler, 0) : NEXT(signal)(number, handler);
 }
+ALIAS(bsd_signal, signal);
 
-EXPORT ssize_t send(int fd, const void *bytes, size_t length, int flags) {
-  fill_for_kernel(bytes, length);
-  return NEXT(send)(fd, bytes, length, flags);
+/* What signal() is in strict ISO C. */
+EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) {
+  return number == SIGBUS && LOAD(catching) ? keep_handler(handler, (int)SA_RESETHAND)
+                                            : NEXT(sysv_signal)(number, handler);
 }
-ALIAS(__send, send);
-
-EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
-  if (message) fill_vector_for_kernel(message->msg_iov, message->msg_iovlen);
-  return NEXT(sendmsg)(fd, message, flags);
-}
-
-EXPORT ssize_t vmsplice(int fd, const struct iovec *parts, size_t count, unsigned flags) {
-  fill_vector_for_kernel(parts, count);
-  return NEXT(vmsplice)(fd, parts, count, flags);
-}
+ALIAS(__sysv_signal, sysv_signal);

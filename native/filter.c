@@ -13,6 +13,9 @@
  * restart a read that the listener has already begun. */
 enum { WITH_LISTENER = 8, WAIT_KILLABLY = 32, NOTIFY = 0x7fc00000 };
 
+/* In an argument that sendmsg does not have, it marks the call that gives the listener its descriptor. */
+enum { HANDING_OVER = 0x6d696721 };
+
 static const unsigned short passed_on[] = {
     SYS_read,
     SYS_write,
@@ -58,17 +61,19 @@ static const unsigned short passed_on[] = {
     SYS_execve,
     SYS_execveat,
     SYS_rt_sigaction,
+    SYS_flock,
     /* These only so that a descriptor that was swapped for mmap is put back first. */
     SYS_dup,
     SYS_dup2,
     SYS_dup3,
-    SYS_flock,
     SYS_clone,
     SYSCALL_CLONE3,
     SYS_fork,
     SYS_vfork,
     SYSCALL_CLOSE_RANGE,
     SYS_exit_group,
+    SYS_munmap,
+    SYS_sendmmsg,
 };
 enum { CALLS = sizeof passed_on / sizeof *passed_on };
 
@@ -86,6 +91,11 @@ static long install_filter(void) {
       SKIP_IF(BPF_JEQ, SYSCALL_IO_URING_SETUP, 1, 0),
       SKIP_IF(BPF_JEQ, SYS_io_setup, 0, 1),
       GIVE(SECCOMP_RET_ERRNO | ENOSYS),
+      SKIP_IF(BPF_JEQ, SYS_sendmsg, 0, 4),
+      LOAD_FIELD(args[3]),
+      SKIP_IF(BPF_JEQ, HANDING_OVER, 0, 1),
+      GIVE(SECCOMP_RET_ALLOW),
+      GIVE(NOTIFY),
       SKIP_IF(BPF_JEQ, SYS_mmap, 0, 4),
       LOAD_FIELD(args[3]),
       SKIP_IF(BPF_JSET, MAP_ANONYMOUS, 0, 1),
@@ -122,7 +132,7 @@ bool come_under_listener(void) {
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
-    if (KERNEL(SYS_sendmsg, door, &message, MSG_NOSIGNAL) != 1) KERNEL(SYS_kill, KERNEL(SYS_getpid), 9);
+    if (KERNEL(SYS_sendmsg, door, &message, MSG_NOSIGNAL, HANDING_OVER) != 1) KERNEL(SYS_kill, KERNEL(SYS_getpid), 9);
     KERNEL(SYS_close, notifications);
   }
   KERNEL(SYS_close, door);

@@ -13,7 +13,7 @@
 #define OWN_MAPS "/proc/thread-self/maps"
 #define PLACEHOLDER "mig-lazy:"
 
-enum { LARGE_BYTES = 4 << 20, PAGE_BYTES = 4096, ADVICE_POPULATE_READ = 22 };
+enum { LARGE_BYTES = 4 << 20, PAGE_BYTES = 4096 };
 /* Each piece in the middle of a placeholder costs two of the 65,530 mappings that a process may have. After this many,
  * pieces double in size for every so many more. */
 enum { FREE_SPLITS = 8192, SPLITS_PER_DOUBLING = 1024 };
@@ -208,9 +208,4 @@ EXPORT int munmap(void *address, size_t length) {
 
 EXPORT int mprotect(void *address, size_t length, int protection) {
   return (int)to_libc(change_mappings(SYS_mprotect, address, length, protection, 0, 0, 0));
-}
-
-EXPORT int mlock(const void *address, size_t length) {
-  fill_for_kernel(address, length);
-  return NEXT(mlock)(address, length);
 }

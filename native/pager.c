@@ -195,6 +195,6 @@ static long map_region(void **place, uint32_t region, int protection) {
 long attach(void) {
   if (LOAD(shared)) return 0;
   long result = map_region((void **)&notes, 1, PROT_READ | PROT_WRITE) ?: map_region((void **)&shared, 0, PROT_READ);
-  if (result == -ENOMEM) note_lost_call();
+  if (result == -ENOMEM || result == -EMFILE) note_lost_call();
   return result;
 }

@@ -67,6 +67,8 @@ static bool is_among(const char *name, const char *names) {
   return false;
 }
 
+bool starts_containers_elsewhere(const char *path) { return is_among(name_of(path), " docker podman nerdctl "); }
+
 bool is_loader(const char *path) { return !strcmp(name_of(path), "ld-linux-x86-64.so.2"); }
 
 /* These are static. ldconfig reads no input, and the loader, run by ldd or by hand, honours LD_PRELOAD. */
@@ -84,7 +86,7 @@ static long examine(int folder, const char *path, int depth) {
     if (failure || (failure = KERNEL(SYS_newfstatat, folder, path, &seen, 0))) return failure;
   }
   if (!S_ISREG(seen.st_mode) || is_part_of_glibc(path)) return BYPASS_NONE;
-  if (is_among(name_of(path), " docker podman nerdctl ")) return BYPASS_ELSEWHERE;
+  if (starts_containers_elsewhere(path)) return BYPASS_ELSEWHERE;
   bool sandboxes = is_among(name_of(path), " bwrap unshare ch-run ");
   long fd = KERNEL(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) return KERNEL(SYS_faccessat, folder, path, X_OK) ? BYPASS_NONE : BYPASS_UNREADABLE;

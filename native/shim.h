@@ -46,6 +46,8 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 /* Newer than the oldest headers that we build with. */
 enum { SYSCALL_IO_URING_SETUP = 425, SYSCALL_CLONE3 = 435, SYSCALL_CLOSE_RANGE = 436, SYSCALL_OPENAT2 = 437 };
 
+enum { ADVICE_POPULATE_READ = 22, ADVICE_POPULATE_WRITE = 23 };
+
 static inline bool is_error(long result) { return result < 0 && result > -4096; }
 
 static inline long to_libc(long result) {
@@ -213,6 +215,7 @@ void patch_streams(void);
 /* program.c, environment.c, exec.c */
 long examine_program(int folder, const char *path); /* BYPASS_* or -errno */
 long make_inputs_real(long verdict, const char *path);
+bool starts_containers_elsewhere(const char *path);
 bool is_loader(const char *path);
 long judge_program(int folder, const char *path, char *const environment[]);
 bool leaves_the_run(char *const environment[]);

@@ -9,6 +9,6 @@ export const WHY_BYPASSING: Record<number, string> = {
   [BYPASS.ELSEWHERE]: 'starts containers outside the job',
   [BYPASS.GO]: 'is a Go program',
   [BYPASS.PRIVILEGED]: 'runs with raised privileges',
-  [BYPASS.UNREADABLE]: 'cannot be read to see how it is linked',
+  [BYPASS.UNREADABLE]: 'cannot be looked into',
   [BYPASS.ASKED]: 'is started without the shim',
 };

@@ -112,3 +112,6 @@ export async function deskWith(files: Record<string, string | Buffer>) {
   writeFiles(site.home, files);
   return { ...site, desk: new Desk({ MIG_PROFILE: site.data.profile('admin') }) };
 }
+
+/** A file's first block is fetched before the job starts. The rest of this one still needs the server. */
+export const BEYOND_FIRST_BLOCK = 'old'.repeat(100_000);

@@ -47,4 +47,5 @@ export const WAYS_TO_MAP = [
   'forks',
   'reshaping',
   'own_handlers',
+  'contention',
 ];

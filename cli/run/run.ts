@@ -10,10 +10,11 @@ import { launcherPath } from '../../preload/workspace/environment.ts';
 import { StandIns } from '../../preload/workspace/stand-ins.ts';
 import { attempt } from '../../preload/workspace/state-folder.ts';
 import { Workspace, type WorkspaceOptions } from '../../preload/workspace/workspace.ts';
-import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
+import { MigError, messageOf } from '../../protocol/errors.ts';
 import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import { loadProfile } from '../../protocol/profile.ts';
 import { parseDuration, parseSize } from '../../protocol/units.ts';
+import { Unconfirmed } from '../../protocol/upload.ts';
 import type { RunOptions } from '../run-command.ts';
 import { exactEnvironment, exactWords } from './command-line.ts';
 import { parseHeaders } from './headers.ts';
@@ -80,9 +81,7 @@ async function runInWorkspace(
     await workspace.endJob();
     if (succeeded && workspace.faults.size === 0) {
       await workspace.publish(options.outputs).catch((error) => {
-        workspace.fail(
-          `${codeOf(error) === 'unconfirmed' ? '' : 'the outputs were not published: '}${messageOf(error)}`,
-        );
+        workspace.fail(`${error instanceof Unconfirmed ? '' : 'the outputs were not published: '}${messageOf(error)}`);
       });
     }
     await workspace.keepLeftovers();

@@ -1,6 +1,8 @@
 /* Reaching into the process that made a call: its descriptors and its memory. */
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
 
 #include "listener.h"
 
@@ -22,7 +24,7 @@ char *caller_path(char path[static PROC_PATH_BYTES], const struct call *call, co
 }
 
 static long field_in(const char *path, const char *name, unsigned base) {
-  char text[512] = {0};
+  char text[4096] = {0};
   long fd = KERNEL(SYS_open, path, O_RDONLY | O_CLOEXEC);
   KERNEL(SYS_read, fd, text, sizeof text - 1), KERNEL(SYS_close, fd);
   const char *value = strstr(text, name);
@@ -31,9 +33,43 @@ static long field_in(const char *path, const char *name, unsigned base) {
   return (long)take_number(&value, base);
 }
 
-long process_of(uint32_t thread) {
-  return field_in(caller_path((char[PROC_PATH_BYTES]){0}, &(struct call){.thread = thread}, "/status", -1), "\nTgid:\t",
-                  10);
+static long status_of(uint32_t thread, const char *name, unsigned base) {
+  return field_in(caller_path((char[PROC_PATH_BYTES]){0}, &(struct call){.thread = thread}, "/status", -1), name, base);
+}
+
+long process_of(uint32_t thread) { return status_of(thread, "\nTgid:\t", 10); }
+
+long interruption(const struct call *call) {
+  /* The kernel's ERESTARTSYS, which only a thread that has a signal to handle may get. */
+  enum { RESTART_IF_ASKED = 512 };
+  if (!is_waiting(call)) return -ESRCH;
+  long handled = status_of(call->thread, "\nSigCgt:\t", 16) & ~status_of(call->thread, "\nSigBlk:\t", 16);
+  if (status_of(call->thread, "\nSigPnd:\t", 16) & handled) return -RESTART_IF_ASKED;
+  if (!(status_of(call->thread, "\nShdPnd:\t", 16) & handled)) return 0;
+  return status_of(call->thread, "\nThreads:\t", 10) == 1 ? -RESTART_IF_ASKED : -EINTR;
+}
+
+/* What opening the stand-in ourselves would not check: the caller's mount, and its user if it has given up root. */
+long check_access(const struct call *call, int file, bool reading, bool writing) {
+  struct statfs mount = {0};
+  struct stat seen = {0};
+  KERNEL(SYS_fstatfs, file, &mount), KERNEL(SYS_fstat, file, &seen);
+  if (writing && mount.f_flags & ST_RDONLY) return -EROFS;
+  long user = S_ISSOCK(seen.st_mode) && !KERNEL(SYS_geteuid) ? status_of(call->thread, "\nUid:\t", 10) : 0;
+  if (!user) return 0;
+  long group = status_of(call->thread, "\nGid:\t", 10);
+  unsigned allowed = seen.st_mode >> (user == seen.st_uid ? 6 : group == seen.st_gid ? 3 : 0);
+  return (reading && !(allowed & S_IROTH)) || (writing && !(allowed & S_IWOTH)) ? -EACCES : 0;
+}
+
+/* We cannot look into a process that is not dumpable. It would take the inputs for sockets, so they are made real. */
+long if_out_of_reach(struct call *call, long error) {
+  static bool all_real;
+  if (error != -EPERM || LOAD(all_real)) return LEAVE_TO_KERNEL;
+  prepare_to_wait(call);
+  long failure = make_inputs_real(BYPASS_UNREADABLE, "a process");
+  STORE(all_real, !failure);
+  return failure ?: LEAVE_TO_KERNEL;
 }
 
 bool closes_on_exec(const struct call *call, int fd) {

@@ -64,7 +64,9 @@ static long on_handle(struct call *call, long handle) {
     case SYS_pwritev2: return transfer(call, handle, false, true, true);
     case SYS_fstatfs: return give_struct(call, SYS_fstatfs, handle, given[1], sizeof(struct statfs));
     case SYS_fcntl:
-      return given[1] == F_GETFL ? repeat(call, SYS_fcntl, handle, F_GETFL, 0) : serve_lock(call, (int)handle);
+      return given[1] == F_GETFL || given[1] == F_SETFL ? repeat(call, SYS_fcntl, handle, given[1], given[2])
+                                                        : serve_lock(call, (int)handle);
+    case SYS_flock: return serve_flock(call, (int)handle);
     case SYS_utimensat:
       if (given[2] && copy_in(call, times, sizeof times, THEIRS(given[2], sizeof times))) return -EFAULT;
       return repeat(call, SYS_utimensat, handle, 0, given[2] ? (long)times : 0);
@@ -94,7 +96,7 @@ static long serve_truncate(struct call *call) {
   char link[DESCRIPTOR_PATH_BYTES];
   long found = input_named(call, AT_FDCWD, call->arguments[0], 0);
   long result =
-      found < 0 ? found : repeat(call, SYS_truncate, (long)descriptor_path(link, (int)found), call->arguments[1], 0);
+      found < 0 ? found : check_access(call, (int)found, false, true) ?: repeat(call, SYS_truncate, (long)descriptor_path(link, (int)found), call->arguments[1], 0);
   KERNEL(SYS_close, found);
   return result;
 }
@@ -102,7 +104,7 @@ static long serve_truncate(struct call *call) {
 static long serve_listing(struct call *call) {
   _Alignas(8) char records[32768];
   long folder = borrow(call, (int)call->arguments[0]);
-  if (folder < 0) return LEAVE_TO_KERNEL;
+  if (folder < 0) return if_out_of_reach(call, folder);
   long filled =
       repeat(call, SYS_getdents64, folder, (long)records, (long)MIN((unsigned)call->arguments[2], sizeof records));
   KERNEL(SYS_close, folder);
@@ -134,8 +136,9 @@ static long serve_copy(struct call *call, const int ends[2], const int offsets[2
   return result;
 }
 
-/* A signal that comes before we have taken a call interrupts it, though it be one that never gives EINTR. Nobody counts
- * on these frequent signals to end a wait, so their handlers are made to restart calls. `action` is libc's own copy. */
+/* A signal that comes before we have taken a call interrupts it, though it be one that never gives EINTR. Few programs
+ * count on these frequent signals to end a wait, so their handlers are made to restart calls. `action` is libc's own
+ * copy. */
 static long ask_for_restarts(struct call *call, int signal, long action) {
   long flags, flags_at = action + (long)sizeof(sighandler_t);
   bool is_frequent =
@@ -148,7 +151,7 @@ static long ask_for_restarts(struct call *call, int signal, long action) {
 }
 
 static bool is_ours_to_control(long command) {
-  return command == F_GETFL || command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
+  return command == F_GETFL || command == F_SETFL || command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
          (command >= F_OFD_GETLK && command <= F_OFD_SETLKW);
 }
 
@@ -186,20 +189,19 @@ long serve_call(struct call *call) {
     case SYS_execveat: return serve_exec(call, first, given[1], (int)given[4]);
     case SYS_rt_sigaction: return ask_for_restarts(call, first, given[1]);
     case SYS_close: return release_locks(call, first), LEAVE_TO_KERNEL;
-    case SYS_fcntl: return is_ours_to_control((int)given[1]) ? if_handle(call) : LEAVE_TO_KERNEL;
+    case SYS_fcntl: return is_ours_to_control((int)given[1]) ? if_handle(call) : allow_copying(call);
     case SYS_utimensat: return given[1] ? LEAVE_TO_KERNEL : if_handle(call);
-    case SYS_lseek:
-      return first == LISTENER_PROBE_FD  ? listener_mark()
-             : (int)given[2] == SEEK_SET ? LEAVE_TO_KERNEL
-                                         : if_handle(call);
+    case SYS_lseek: return first == LISTENER_PROBE_FD ? listener_mark() : if_handle(call);
     case SYS_dup:
     case SYS_dup2:
     case SYS_dup3:
-    case SYS_flock:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
     case SYS_clone:
     case SYSCALL_CLONE3:
     case SYS_fork:
-    case SYS_vfork:
+    case SYS_vfork: return allow_copying(call);
+    case SYS_munmap:
     case SYSCALL_CLOSE_RANGE:
     case SYS_exit_group: return LEAVE_TO_KERNEL;
     default: return if_handle(call);

@@ -40,6 +40,9 @@ char *caller_path(char path[static PROC_PATH_BYTES], const struct call *call, co
 long process_of(uint32_t thread);
 long pin_process(uint32_t thread);
 bool has_ended(int pinned);
+long interruption(const struct call *call); /* what a signal makes of a call that waits, or 0 */
+long check_access(const struct call *call, int file, bool reading, bool writing);
+long if_out_of_reach(struct call *call, long error);
 bool is_waiting(const struct call *call);
 long borrow(const struct call *call, int fd);
 long give_descriptor(const struct call *call, int ours, int as_number,
@@ -60,11 +63,13 @@ long through_shim(long number, const long arguments[6]);
 /* swaps.c */
 long borrow_handle(struct call *call, int fd); /* LEAVE_TO_KERNEL if it is none */
 void undo_swaps(struct call *call);
+long allow_copying(struct call *call);
 long serve_mmap(struct call *call);
 long serve_mremap(struct call *call);
 
 /* locks.c */
 long serve_lock(struct call *call, int handle);
+long serve_flock(struct call *call, int handle);
 void release_locks(struct call *call, int fd);
 
 /* names.c */

@@ -2,6 +2,7 @@
  * an input are held by a description of ours, which goes when the process closes a handle on that input, or ends. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/file.h>
 
 #include "listener.h"
 
@@ -65,6 +66,14 @@ static long apply(const struct call *call, long input, int command, struct flock
   return result;
 }
 
+/* The caller's signals do not end its wait for us, so we look for them between tries. */
+static bool should_retry(struct call *call, long *result) {
+  if (*result != -EAGAIN || (*result = interruption(call))) return false;
+  prepare_to_wait(call);
+  usleep(RETRY_MICROSECONDS);
+  return true;
+}
+
 long serve_lock(struct call *call, int handle) {
   int command = (int)call->arguments[1];
   long input = input_of_handle(handle);
@@ -82,16 +91,20 @@ long serve_lock(struct call *call, int handle) {
     return apply(call, input, F_OFD_GETLK, &range)
                ?: copy_out(call, &range, sizeof range, THEIRS(call->arguments[2], sizeof range));
 
-  /* As in the shim, a description's read lock counts as the process's, and its other locks are the kernel's work. */
-  if ((command == F_OFD_SETLK || command == F_OFD_SETLKW) && range.l_type != F_RDLCK) {
-    range.l_type = F_UNLCK;
-    return apply(call, input, F_OFD_SETLK, &range) ?: LEAVE_TO_KERNEL;
-  }
-  while ((result = apply(call, input, F_OFD_SETLK, &range)) == -EAGAIN &&
-         (command == F_SETLKW || command == F_OFD_SETLKW) && is_waiting(call)) {
-    prepare_to_wait(call);
-    usleep(RETRY_MICROSECONDS);
-  }
+  /* As in the shim, a description's read lock counts as the process's. Its other locks are its own. */
+  bool is_own = (command == F_OFD_SETLK || command == F_OFD_SETLKW) && range.l_type != F_RDLCK;
+  struct flock unlock = range;
+  unlock.l_type = F_UNLCK;
+  if (is_own) apply(call, input, F_OFD_SETLK, &unlock);
+  do result = is_own ? KERNEL(SYS_fcntl, handle, F_OFD_SETLK, &range) : apply(call, input, F_OFD_SETLK, &range);
+  while ((command == F_SETLKW || command == F_OFD_SETLKW) && should_retry(call, &result));
+  return result;
+}
+
+long serve_flock(struct call *call, int handle) {
+  long result;
+  do result = KERNEL(SYS_flock, handle, call->arguments[1] | LOCK_NB);
+  while (!(call->arguments[1] & LOCK_NB) && should_retry(call, &result));
   return result;
 }
 

@@ -9,7 +9,9 @@ static bool is_input(long fd) {
 static long resolve_argument(struct call *call, int folder, long address, int at_flags) {
   char path[PATH_MAX];
   *path = 0;
-  if ((address && read_path(call, address, path)) || (!*path && !(at_flags & AT_EMPTY_PATH))) return -ENOENT;
+  long failure = address ? read_path(call, address, path) : 0;
+  if (failure) return if_out_of_reach(call, failure);
+  if (!*path && !(at_flags & AT_EMPTY_PATH)) return -ENOENT;
   long found = resolve(call, folder, path, !(at_flags & AT_SYMLINK_NOFOLLOW));
   if (found == -EMFILE || found == -ENFILE || found == -ENOMEM) note_lost_call(); /* it may have been an input */
   return found;
@@ -26,6 +28,8 @@ long serve_open(struct call *call, int folder, long path, int flags) {
   if (flags & (O_PATH | O_DIRECTORY) || (flags & O_CREAT && flags & O_EXCL)) return LEAVE_TO_KERNEL;
   long found = input_named(call, folder, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
   if (found < 0) return found;
+  long refusal = check_access(call, (int)found, (flags & O_ACCMODE) != O_WRONLY, flags & (O_ACCMODE | O_TRUNC));
+  if (refusal) return KERNEL(SYS_close, found), refusal;
   char link[DESCRIPTOR_PATH_BYTES];
   long handle = through_shim(
       SYS_open, (long[6]){(long)descriptor_path(link, (int)found), (flags | O_CLOEXEC) & ~(O_NOFOLLOW | O_CREAT)});
@@ -85,7 +89,9 @@ long serve_exec(struct call *call, int folder, long path, int flags) {
   long verdict = !*name && flags & AT_EMPTY_PATH ? lend_to_caller(call, folder) : 0;
   /* Twice: if the program is an input, the first look only makes it real. */
   for (int look = 0; look < 2 && !verdict; look++) verdict = examine_as_caller(call, folder, path, flags);
-  if (verdict != BYPASS_FOREIGN) return verdict < 0 ? verdict : LEAVE_TO_KERNEL;
+  if (verdict >= 0 && starts_containers_elsewhere(name)) verdict = BYPASS_ELSEWHERE;
+  /* Under a filter a program gains no privilege, and so stays within our reach. */
+  if (verdict < BYPASS_FOREIGN || verdict == BYPASS_PRIVILEGED) return verdict < 0 ? verdict : LEAVE_TO_KERNEL;
   long failure = make_inputs_real(verdict, name);
   if (!failure) each_descriptor(caller_path((char[PROC_PATH_BYTES]){0}, call, "/fd", -1), lend_if_inherited, call);
   return failure ?: LEAVE_TO_KERNEL;

@@ -1,14 +1,17 @@
 /* We cannot map a file for another process. So the caller's handle is swapped for the pager's sparse file, the kernel
- * carries out the mmap, and the handle is put back at the process's next call that we hear of. Those include every
- * call that could use, copy or close the descriptor. */
+ * carries out the mmap, and the handle is put back at the process's next call that we hear of.
+ *
+ * Other threads must never meet the sparse file. Calls that use a handle are carried out on the borrowed description.
+ * Calls that copy descriptors are the kernel's: each waits for a swap to be undone, and a swap waits for them. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "listener.h"
 
-/* How long another thread waits to see the mapping appear. If it gives up too soon, the mmap fails with EACCES. */
-enum { PAUSE_MICROSECONDS = 50, MOST_PAUSES = 20000 };
+/* We see no call end, but only signs that it has. If none comes, a mapping fails with EACCES, or a copied descriptor
+ * with EIO. */
+enum { PAUSE_MICROSECONDS = 50, MOST_PAUSES_FOR_MMAP = 20000, MOST_PAUSES_FOR_COPY = 1000, MAX_COPIERS = 64 };
 
 struct swap {
   struct swap *next;
@@ -20,6 +23,8 @@ struct swap {
 
 static struct swap *swaps;
 static bool has_mapped;
+/* Threads whose last call copies descriptors, each as call << 32 | thread, at a place by the thread's number. */
+static uint64_t copiers[MAX_COPIERS];
 static pthread_mutex_t swapping = PTHREAD_MUTEX_INITIALIZER;
 
 static bool add_if_ours(const struct region *region, void *tally) {
@@ -35,22 +40,24 @@ static uint64_t bytes_mapped(const struct swap *swap) {
   return tally[1];
 }
 
-static bool may_still_be_mapping(const struct swap *swap) {
-  char doing[8] = {0};
-  long fd =
-      KERNEL(SYS_open, caller_path((char[PROC_PATH_BYTES]){0}, &swap->mapper, "/syscall", -1), O_RDONLY | O_CLOEXEC);
+static bool may_be_in_call(uint32_t thread, uint64_t number) {
+  char doing[16] = {0};
+  long fd = KERNEL(SYS_open, caller_path((char[PROC_PATH_BYTES]){0}, &(struct call){.thread = thread}, "/syscall", -1),
+                   O_RDONLY | O_CLOEXEC);
   KERNEL(SYS_read, fd, doing, sizeof doing - 1), KERNEL(SYS_close, fd);
-  return (starts_with(doing, "running") || starts_with(doing, "9 ")) && bytes_mapped(swap) == swap->mapped_bytes;
+  return starts_with(doing, "running") || (*doing && take_number(&(const char *){doing}, 10) == number);
 }
 
-static void undo_with_lock(struct call *call) {
+/* False if a swap of the caller's process has to stay a little longer. */
+static bool try_to_undo(struct call *call, bool patiently) {
   long process = swaps ? process_of(call->thread) : 0;
   for (struct swap **link = &swaps, *swap; (swap = *link);) {
     bool ended = has_ended((int)swap->pinned);
     if (!ended && swap->process == process) {
-      for (int pauses = 0; swap->mapper.thread != call->thread && pauses < MOST_PAUSES && may_still_be_mapping(swap);
-           pauses++)
-        usleep(PAUSE_MICROSECONDS);
+      uint32_t mapper = swap->mapper.thread;
+      if (patiently && mapper != call->thread && may_be_in_call(mapper, SYS_mmap) &&
+          bytes_mapped(swap) == swap->mapped_bytes)
+        return false;
       ended = !give_descriptor(call, (int)swap->handle, (int)swap->mapper.arguments[4], swap->close_on_exec);
     }
     if (!ended) {
@@ -61,16 +68,53 @@ static void undo_with_lock(struct call *call) {
     KERNEL(SYS_close, swap->handle), KERNEL(SYS_close, swap->pinned);
     free(swap);
   }
+  return true;
+}
+
+/* Without the lock or the door, since the next call of the thread that we wait for is the surest sign. */
+static void pause_unlocked(struct call *call) {
+  pthread_mutex_unlock(&swapping);
+  prepare_to_wait(call);
+  usleep(PAUSE_MICROSECONDS);
+  pthread_mutex_lock(&swapping);
+}
+
+static void undo_with_lock(struct call *call) {
+  for (int pauses = 0; !try_to_undo(call, pauses < MOST_PAUSES_FOR_MMAP); pauses++) pause_unlocked(call);
 }
 
 void undo_swaps(struct call *call) {
+  uint64_t *place = copiers + call->thread % MAX_COPIERS, copier = LOAD(*place);
+  if ((uint32_t)copier == call->thread) __sync_bool_compare_and_swap(place, copier, 0);
   if (!LOAD(swaps)) return;
   pthread_mutex_lock(&swapping);
   undo_with_lock(call);
   pthread_mutex_unlock(&swapping);
 }
 
-/* Only a fork in the very instant of a swap can hand the sparse file on. Its holes must not be read. */
+long allow_copying(struct call *call) {
+  pthread_mutex_lock(&swapping);
+  undo_with_lock(call);
+  STORE(copiers[call->thread % MAX_COPIERS], (uint64_t)call->number << 32 | call->thread);
+  pthread_mutex_unlock(&swapping);
+  return LEAVE_TO_KERNEL;
+}
+
+/* Forgets those that have finished, or all if we will wait no longer. */
+static bool is_sibling_copying(const struct call *call, bool patiently) {
+  for (uint64_t *place = copiers; place < copiers + MAX_COPIERS; place++) {
+    uint64_t copier = LOAD(*place);
+    if (!copier) continue;
+    bool is_sibling =
+        !KERNEL(SYS_access, caller_path((char[PROC_PATH_BYTES]){0}, call, "/task/", (uint32_t)copier), F_OK);
+    bool is_busy = may_be_in_call((uint32_t)copier, copier >> 32);
+    if (is_sibling && is_busy && patiently) return true;
+    if (is_sibling || !is_busy) __sync_bool_compare_and_swap(place, copier, 0);
+  }
+  return false;
+}
+
+/* Its holes must not be read. */
 static bool is_sparse_file(const struct stat *seen) {
   return LOAD(has_mapped) && (seen->st_mode & ALLPERMS) == 0600 && input_of_sparse_file(seen, 0) >= 0;
 }
@@ -103,6 +147,8 @@ static long swap_and_continue(struct call *call, long handle, long file) {
   KERNEL(SYS_fstat, file, &seen);
   pthread_mutex_lock(&swapping);
   undo_with_lock(call);
+  for (int pauses = 0; is_sibling_copying(call, pauses < MOST_PAUSES_FOR_COPY); pauses++)
+    pause_unlocked(call), undo_with_lock(call);
   *swap = (struct swap){
       swaps,       *call, process_of(call->thread), pin_process(call->thread), handle, closes_on_exec(call, fd),
       seen.st_ino, 0};

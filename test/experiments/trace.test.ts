@@ -27,7 +27,7 @@ test('a run with a policy from a file leaves a trace that can be plotted and rep
   const { reads, fetches, stalls } = await readRecording(trace);
   expect(fetches.reduce((sum, { length }) => sum + length, 0)).toBe(data.length);
   expect(Math.max(...reads.map(({ offset, length }) => offset + length))).toBe(data.length);
-  expect(stalls[0]).toMatchObject({ offset: 0 });
+  expect(stalls[0]?.offset).toBeLessThan(data.length);
 
   expect(await bench.mig('trace', 'plot', trace)).toMatchObject({ status: 0, stderr: '' });
   expect(readFileSync(`${trace}.svg`, 'utf8')).toContain('Offset in a&#60;b');
@@ -35,7 +35,7 @@ test('a run with a policy from a file leaves a trace that can be plotted and rep
   expect(JSON.parse(stdout).replays.at(-1)).toMatchObject({
     policy: 'fixed:1M',
     bytesFetched: data.length,
-    requests: 2,
+    requests: 3, // the first block comes before the job starts
   });
 });
 

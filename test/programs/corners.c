@@ -95,6 +95,13 @@ static void locks(void) {
   SHOW(lock(open(BIG, O_RDWR), F_OFD_SETLK, F_RDLCK, 0));
 }
 
+static void ignore(int signal) {}
+static void lock_timeout(void) {
+  SHOW(lock(open(BIG, O_RDWR), F_SETLK, F_WRLCK, 0));
+  IN_CHILD(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL); int own = open(BIG, O_RDWR);
+           ualarm(300000, 0); SHOW(lock(own, F_SETLKW, F_WRLCK, 0)));
+}
+
 static void many_locks(void) {
   CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){200, 200}));
   int held = open(BIG, O_RDONLY), locked = !lock(held, F_SETLK, F_RDLCK, 0);
@@ -207,9 +214,9 @@ static const struct {
   const char *name;
   void (*run)(void);
 } corners[] = {
-    CORNER(fortified),  CORNER(old_stat),    CORNER(access_modes), CORNER(attributes),   CORNER(locks),
-    CORNER(many_locks), CORNER(mappings),    CORNER(copies),       CORNER(asynchronous), CORNER(walkers),
-    CORNER(streams),    CORNER(lost_socket), CORNER(signals),      CORNER(children),
+    CORNER(fortified),    CORNER(old_stat),   CORNER(access_modes), CORNER(attributes), CORNER(locks),
+    CORNER(lock_timeout), CORNER(many_locks), CORNER(mappings),     CORNER(copies),     CORNER(asynchronous),
+    CORNER(walkers),      CORNER(streams),    CORNER(lost_socket),  CORNER(signals),    CORNER(children),
 };
 
 int main(int count, char **arguments) {

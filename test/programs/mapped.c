@@ -43,7 +43,7 @@ static void kernel(void) {
   FILE *stream = fdopen(dup(out), "a");
   SHOW(fwrite(map + 9 * MB, 1, MB, stream) + fclose(stream));
   SHOW(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) + send(ends[0], map + 11 * MB, 50000, 0));
-  SHOW(read(ends[1], map + 13 * MB + 5, 50000)), SHOW(pread(fd, map + 15 * MB, 99999, 3)),
+  SHOW(recv(ends[1], map + 13 * MB + 5, 50000, 0)), SHOW(pread(fd, map + 15 * MB, 99999, 3)),
       SHOW(pwrite(fd, map + 17 * MB, 70000, 0));
   SHOW(digest(map + 13 * MB, 3 * MB)), SHOW(digest(buffer, pread(out, buffer, MB, 2 * MB))),
       SHOW(digest(buffer, pread(fd, buffer, MB, 0)));
@@ -85,6 +85,32 @@ static void reshaping(void) {
   char *whole = mremap(half, 8 * MB, 14 * MB, MREMAP_MAYMOVE);
   CHECK(whole != MAP_FAILED);
   SHOW(digest(whole, 14 * MB));
+}
+
+static volatile int others_done;
+static void *map_again_and_again(void *unused) {
+  for (long turn = 0; !others_done; turn++) {
+    char *page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, turn % 50 * PAGE);
+    CHECK(page != MAP_FAILED && !munmap(page, PAGE));
+  }
+  return NULL;
+}
+/* One thread maps a descriptor while another seeks, copies and inherits it. */
+static void contention(void) {
+  pthread_t mapper;
+  CHECK(!pthread_create(&mapper, NULL, map_again_and_again, NULL));
+  unsigned long sum = 0;
+  for (long turn = 0; turn < 1500; turn++) {
+    int copy = turn % 3 ? fd : dup(fd), status = 0;
+    CHECK(lseek(copy, turn * 9973, SEEK_SET) >= 0);
+    sum += digest(buffer, read(copy, buffer, 8));
+    if (copy != fd) close(copy);
+    if (turn % 20) continue;
+    if (!fork()) _exit(pread(fd, buffer, 1, 15 * MB + turn) == 1 ? (unsigned char)*buffer : 0);
+    sum += (wait(&status), status);
+  }
+  others_done = 1, pthread_join(mapper, NULL);
+  SHOW(sum);
 }
 
 static sigjmp_buf escape;
@@ -129,7 +155,7 @@ static const struct {
   void (*run)(void);
 } ways[] = {
     WAY(passes),    WAY(kernel),       WAY(private_writes), WAY(shared_writes), WAY(forks),
-    WAY(reshaping), WAY(own_handlers), WAY(orphaned),       WAY(scattered),
+    WAY(reshaping), WAY(own_handlers), WAY(contention),     WAY(orphaned),      WAY(scattered),
 };
 
 int main(int count, char **arguments) {

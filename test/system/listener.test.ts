@@ -1,15 +1,16 @@
 /** Programs that bypass libc, served on demand. */
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { beforeAll, expect, test } from 'vitest';
 import { describeMachine } from '../../preload/machine.ts';
 import { gridWith } from '../grid.ts';
-import { compile, deskWith, noise } from '../jobs.ts';
+import { compile, deskWith, inProject, noise } from '../jobs.ts';
 import { expectModelToAgree } from '../model.ts';
 import { MiB, scratchFolder } from '../server/harness.ts';
 import { CORNER_FLAGS, CORNERS, expectSameAsLocal, LARGE, WAYS_TO_MAP } from '../transparency.ts';
-import { need } from './needs.ts';
+import { AS_NOBODY, need } from './needs.ts';
 
 beforeAll(async () => {
   need({ busybox: 'busybox-static' });
@@ -69,6 +70,31 @@ test('SQLite writers under the listener and under the shim exclude each other', 
 test('--listener serves inline system calls', async () => {
   const { desk } = await deskWith({ file: 'enough bytes for a read and a write' });
   expect((await desk.run(['--listener', '-i', 'file'], `${compile('inline')} file; rm file`)).stdout).toBe('10 10 4\n');
+});
+
+test.each([
+  'bwrap --ro-bind / / --unshare-all sh -c "echo x >> data/text" || echo refused',
+  `chmod 755 . data; busybox sh -c 'chmod 600 data/text; ${AS_NOBODY.join(' ').replace('setpriv', '/usr/bin/setpriv')} /bin/busybox cat data/text' || echo refused`,
+])('it opens no input that the caller may not: %s', (command) => expectOnDemand(command));
+
+test('a process that we cannot look into gets real files', async () => {
+  const { desk } = await deskWith({ 'data/file': 'x' });
+  const hidden = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0); print([e.is_file() for e in os.scandir('data')])";
+  // Without its capabilities, root is held to the same rule as anyone.
+  const command = [
+    '--bounding-set=-all',
+    process.execPath,
+    inProject('bin/mig.js'),
+    'run',
+    '--listener',
+    '-i',
+    'data',
+    '--',
+    '/usr/bin/python3',
+    '-Ic',
+    hidden,
+  ];
+  expect((await promisify(execFile)('setpriv', command, { cwd: desk.folder, env: desk.env })).stdout).toBe('[True]\n');
 });
 
 test('with the pager dead, reads fail', async () => {
