@@ -16,8 +16,21 @@ export interface Submitted {
   jobs: { id: string; warnings: string[] }[];
 }
 
+/** What an attempt used. */
+export interface Cost {
+  wallSeconds: number;
+  cpuSeconds: number;
+  /** In a sum, the largest. */
+  peakMemoryBytes: number;
+  bytesFetched: number;
+  bytesSent: number;
+  price: number;
+}
+
 export interface JobSummary {
   id: string;
+  campaign?: string;
+  step?: string;
   user: string;
   name?: string;
   project?: string;
@@ -41,21 +54,23 @@ export interface JobSummary {
 export interface JobDetail extends JobSummary {
   spec: JobSpec;
   exitCodes: number[];
-  history: { at: string; state: JobState; attempt?: number; resource?: string; note?: string }[];
+  history: { at: string; state: JobState; attempt?: number; resource?: string; note?: string; cost?: Cost }[];
 }
 
-/** GET /api/jobs?state=A,B&name=WILDCARD&project=&resource=&user=&limit=&before=ID, newest first. */
+/** GET /api/jobs?state=A,B&name=WILDCARD&project=&resource=&user=&campaign=&step=&limit=&before=ID, newest first. */
 export interface JobList {
   jobs: JobSummary[];
   /** The `before` for the next page. */
   next?: string;
 }
 
-/** GET /api/jobs/ID/why */
+/** GET /api/jobs/ID/why and GET /api/campaigns/ID/why */
 export interface Explanation {
   state: JobState;
   summary: string;
   resources: { name: string; unmet: string[] }[];
+  /** Of its Requirements: of how many connected resources each is true, and how many are left after it and those before. */
+  clauses?: { text: string; alone: number; left: number }[];
 }
 
 /** GET /api/jobs/ID/logs/stdout|stderr?offset=&attempt=&wait=SECONDS gives bytes, with these headers. */
@@ -70,6 +85,8 @@ export interface NewResource {
   personal?: boolean;
   groups?: string[];
   sandbox?: boolean;
+  /** A formula for the price of a started CPU-hour. */
+  minPrice?: string;
 }
 
 /** The reply to that, and to POST /api/resources/NAME/renew. */
@@ -79,13 +96,14 @@ export interface ResourceKey {
   command: string;
 }
 
-/** GET /api/resources gives `{ resources }`. PATCH /api/resources/NAME takes `groups`, `sandbox` and `paused`. */
+/** GET /api/resources gives `{ resources }`. PATCH /api/resources/NAME takes `groups`, `sandbox`, `minPrice` and `paused`. */
 export interface ResourceInfo {
   name: string;
   /** Of a personal one. */
   owner?: string;
   groups: string[];
   sandbox: boolean;
+  minPrice?: string;
   paused: boolean;
   pilots: {
     node: string;

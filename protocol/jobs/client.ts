@@ -20,6 +20,8 @@ import {
   type Submission,
   type Submitted,
 } from './api.ts';
+import type { CampaignDetail, CampaignList, CampaignSubmitted, CampaignSummary, UsageRow } from './campaign/api.ts';
+import type { CampaignInput } from './campaign/model.ts';
 
 /** How long the server is asked to hold a reply. Proxies tend to cut a connection that is silent for a minute. */
 const HOLD_SECONDS = 25;
@@ -30,8 +32,10 @@ const PAGE_JOBS = 500;
 const LOG_PART_BYTES = 4 * 1024 * 1024;
 
 export type Stream = 'stdout' | 'stderr';
-export type JobFilter = Partial<Record<'state' | 'name' | 'project' | 'resource' | 'user', string>>;
-export type ResourceChange = Partial<Pick<ResourceInfo, 'groups' | 'sandbox' | 'paused'>>;
+export type JobFilter = Partial<
+  Record<'state' | 'name' | 'project' | 'resource' | 'user' | 'campaign' | 'step', string>
+>;
+export type ResourceChange = Partial<Pick<ResourceInfo, 'groups' | 'sandbox' | 'minPrice' | 'paused'>>;
 
 export interface LogChunk {
   bytes: Buffer;
@@ -124,6 +128,65 @@ export class JobClient {
       enoughBytes: LOG_PART_BYTES,
     });
     return { bytes, complete: headers[LOG_HEADERS.complete] === 'true' && bytes.length < LOG_PART_BYTES };
+  }
+
+  /** The id of the job or campaign that the user submitted last. */
+  async last(): Promise<string> {
+    return (await this.json<{ id: string }>('GET', ['last'])).id;
+  }
+
+  /** The paths in the home that a wildcard matches, sorted. */
+  async matches(wildcard: string): Promise<string[]> {
+    return (await this.json<{ paths: string[] }>('GET', ['matches'], { query: { wildcard }, slow: true })).paths;
+  }
+
+  submitCampaign(campaign: CampaignInput, key: string): Promise<CampaignSubmitted> {
+    return this.json('POST', ['campaigns'], { body: { key, campaign }, slow: true });
+  }
+
+  /** With `failed`, it goes on under the same id, and only what did not finish is run. */
+  resubmitCampaign(id: string, failed: boolean): Promise<CampaignSubmitted> {
+    return this.json('POST', ['campaigns', id, 'resubmit'], { body: { key: randomUUID(), failed }, slow: true });
+  }
+
+  /** Waits up to `wait` seconds for it to end. */
+  campaign(id: string, wait = 0): Promise<CampaignDetail> {
+    return this.json('GET', ['campaigns', id], { query: { wait: Math.min(wait, HOLD_SECONDS) }, slow: true });
+  }
+
+  /** Newest first. */
+  async campaigns(
+    filter: Omit<JobFilter, 'resource' | 'campaign' | 'step'>,
+    limit: number,
+  ): Promise<CampaignSummary[]> {
+    const campaigns: CampaignSummary[] = [];
+    let before: string | undefined;
+    do {
+      const query = { ...filter, before, limit: Math.min(PAGE_JOBS, limit - campaigns.length) };
+      const page: CampaignList = await this.json('GET', ['campaigns'], { query });
+      campaigns.push(...page.campaigns);
+      before = page.next;
+    } while (before && campaigns.length < limit);
+    return campaigns;
+  }
+
+  changeCampaign(id: string, action: 'cancel' | 'freeze' | 'thaw'): Promise<CampaignDetail> {
+    return this.json('POST', ['campaigns', id, action], { slow: true });
+  }
+
+  /** Reaches the jobs that are running now. */
+  signalCampaign(id: string, signal: string): Promise<CampaignDetail> {
+    return this.json('POST', ['campaigns', id, 'signal'], { body: { signal }, once: true });
+  }
+
+  whyCampaign(id: string): Promise<Explanation> {
+    return this.json('GET', ['campaigns', id, 'why']);
+  }
+
+  async usage(
+    query: Partial<Record<'by' | 'since' | 'until' | 'user' | 'project' | 'resource', string>>,
+  ): Promise<UsageRow[]> {
+    return (await this.json<{ usage: UsageRow[] }>('GET', ['usage'], { query })).usage;
   }
 
   async resources(): Promise<ResourceInfo[]> {

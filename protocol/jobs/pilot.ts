@@ -32,6 +32,8 @@ export interface Offer {
   /** Jobs are kept in by Landlock. */
   confined: boolean;
   machine?: Machine;
+  /** What its owner adds for Requirements and Rank. */
+  attributes?: Record<string, string | number | boolean>;
   /** Why it takes no work now: `draining`, a high load, a failed check of the node. */
   closed?: string;
 }
@@ -109,6 +111,7 @@ export interface Statistics {
   /** What was on local disk for inputs when the job ended. */
   diskBytes: number;
   peakMemoryBytes?: number;
+  cpuSeconds?: number;
 }
 
 /** POST /pilot/attempts/ID/progress: the job has started, and this is new. Chunks may repeat or overlap earlier ones. */

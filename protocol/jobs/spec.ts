@@ -9,6 +9,8 @@ const text = z
   .regex(/^[^\0]*$/, NO_NUL);
 const count = z.number().int().positive();
 const MAX_LIST = 100_000;
+/** In the language of docs/expressions.md. */
+export const expressionText = text;
 
 export const FILLABLE = ['cpus', 'memoryBytes', 'diskBytes', 'seconds'] as const;
 
@@ -74,6 +76,8 @@ export const jobSpecSchema = z.strictObject({
           .string()
           .max(100_000)
           .regex(/^[^\0]*$/, NO_NUL),
+        /** Makes `$` ordinary. */
+        literal: z.boolean().optional(),
       }),
     )
     .max(1000)
@@ -93,6 +97,18 @@ export const jobSpecSchema = z.strictObject({
   sandbox: z.boolean().default(false),
   /** Extra attempts after a lost resource or an I/O fault. Without it, the server's setting. */
   retries: z.number().int().min(0).max(100).optional(),
+  /** Extra attempts after a failure before the program started. */
+  startRetries: z.number().int().min(0).max(100).optional(),
+  /** The first line prepares the node. If it fails, no other runs, and that counts as a failure to start. */
+  prologue: z.boolean().optional(),
+  /** Must be true of a resource, which is `other`. */
+  requirements: expressionText.optional(),
+  /** Among the resources that have room, the highest is chosen. */
+  rank: expressionText.optional(),
+  /** Choose at random, with better odds for a higher rank. */
+  fuzzyRank: z.boolean().optional(),
+  /** The most that one attempt may cost. Without it, only free resources are used. */
+  maxPrice: expressionText.optional(),
   /** Home files ending in .status, .stdout or .stderr, with a pattern for each line of the job's file. */
   verify: z.array(text).max(3).default([]),
   notify: z
