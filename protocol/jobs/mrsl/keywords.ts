@@ -1,4 +1,7 @@
 /** What each keyword but EXECUTE does to the job. */
+
+import { type Expression, parseExpression, referencesIn } from '../classads/syntax.ts';
+import { numberOf } from '../classads/values.ts';
 import type { JobSpec } from '../spec.ts';
 import { readInput, readOutput, readVerifyFile } from './files.ts';
 import { choice, malformed, quote, refused } from './findings.ts';
@@ -83,6 +86,16 @@ function readGroup(text: string): string {
   return ['ANY', 'Generic'].find((name) => name.toUpperCase() === text.toUpperCase()) ?? text;
 }
 
+function readPrice(text: string): Expression {
+  if (/^\d+,\d+$/.test(text)) throw malformed(`write ${quote(text)} with a decimal point, and without separators`);
+  const formula = parseExpression(text);
+  const unknown = referencesIn(formula).find((path) => path.join('.').toLowerCase() !== 'exec_delay');
+  if (unknown) throw malformed(`${quote(unknown.join('.'))} is not known. A price may depend only on exec_delay`);
+  return formula;
+}
+
+const isZero = (formula: Expression): boolean => formula.kind === 'literal' && numberOf(formula.value) === 0;
+
 export const RULES = {
   INPUTFILES: list(50_000, (job, text, warn) => job.inputs.push(readInput(text, warn))),
   EXECUTABLES: list(50_000, (job, text, warn) => job.inputs.push({ ...readInput(text, warn), executable: true })),
@@ -121,8 +134,9 @@ export const RULES = {
   SANDBOX: word(setting('sandbox', (text) => YES.includes(choice(text, [...YES, ...NO])))),
   JOBNAME: word(setting('name', readJobName)),
   PROJECT: word(setting('project', (text) => text)),
-  MAXPRICE: word((_, text, warn) => {
-    if (text !== '0') warn('every resource is free, so any price is met. The block can go');
+  MAXPRICE: word((job, text) => {
+    if (isZero(readPrice(text))) delete job.maxPrice;
+    else job.maxPrice = text;
   }),
   NOTIFY: list(20, (job, text) => job.notify.push(readRecipient(plainValue(text)))),
 } satisfies Record<string, Rule>;
