@@ -4,12 +4,14 @@
  *
  * Given any paths, the job is confined by Landlock: it can read and run what is under the r paths, and do anything
  * under the w paths. SIGUSR1, or the pilot's death, ends the job. The exit status is the program's, or 128 + its
- * signal. If the program cannot be started, the reason goes to descriptor 3. */
+ * signal. Descriptor 3 gets the reason if the program cannot be started, and then a line of what the job used:
+ * microseconds of CPU time, and the KiB of its largest process. */
 #include <dirent.h>
 #include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "listener/listener.h"
@@ -107,6 +109,13 @@ static void end_all(pid_t job, int *status) {
   }
 }
 
+static void report_usage(void) {
+  struct rusage used = {0};
+  KERNEL(SYS_getrusage, RUSAGE_CHILDREN, &used);
+  long seconds = used.ru_utime.tv_sec + used.ru_stime.tv_sec, rest = used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+  dprintf(REPORT_FD, "\n%ld %ld", seconds * 1000000 + rest, used.ru_maxrss);
+}
+
 int main(__attribute__((unused)) int count, char **arguments) {
   sigset_t all;
   sigfillset(&all);
@@ -128,5 +137,6 @@ int main(__attribute__((unused)) int count, char **arguments) {
       if (ended == job) status = ending;
   }
   end_all(job, &status);
+  report_usage();
   return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }

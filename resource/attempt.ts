@@ -226,7 +226,11 @@ export class Attempt {
 
   private statistics(): Statistics | undefined {
     const statistics = this.workspace?.statistics;
-    return statistics && { ...statistics, peakMemoryBytes: this.warden?.peakMemoryBytes };
+    const { cpuSeconds, largestProcessBytes } = this.job?.used ?? {};
+    // The kernel's figure includes mapped files and our cache, so it serves only for a job too short to be sampled.
+    return (
+      statistics && { ...statistics, cpuSeconds, peakMemoryBytes: this.warden?.peakMemoryBytes ?? largestProcessBytes }
+    );
   }
 
   private async post(action: string, body: unknown, stallMs?: number): Promise<void> {

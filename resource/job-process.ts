@@ -47,6 +47,8 @@ export class JobProcess {
   readonly exitCodes: Promise<number[]>;
   /** When the last line that SIGTERM or SIGKILL ended did so, once `exitCodes` are known. */
   lastKilledAt?: number;
+  /** By the kernel's count, once `exitCodes` are known. */
+  used?: { cpuSeconds: number; largestProcessBytes: number };
   private readonly supervisor: ChildProcess;
   private readonly script: string;
 
@@ -93,10 +95,10 @@ export class JobProcess {
 
   private async awaitEnd(codesFile: string, lines: number): Promise<number[]> {
     const report = this.supervisor.stdio?.[3];
-    const [[status], refusal] = await Promise.all([
-      once(this.supervisor, 'exit'),
-      report ? text(report as Readable) : '',
-    ]);
+    const [[status], said] = await Promise.all([once(this.supervisor, 'exit'), report ? text(report as Readable) : '']);
+    const [, refusal, microseconds, kibibytes] = /^(.*?)(?:\n(\d+) (\d+))?$/s.exec(said) ?? [];
+    if (microseconds)
+      this.used = { cpuSeconds: Number(microseconds) / 1e6, largestProcessBytes: Number(kibibytes) * 1024 };
     if (refusal) throw new MigError('not-started', `the job's shell could not be started: ${refusal}`);
     const notes = readFileSync(codesFile, 'latin1');
     const killedAt = [143, 137].includes(status ?? 137) ? Date.now() : notes.match(/(?<=^@)\d+$/gm)?.at(-1);

@@ -87,7 +87,7 @@ export function jobScript(
   const noteTime = `case $1 in 137|143) command -p date +@%s%3N >>${shellQuote(codesFile)};; esac`;
   return [
     `mig_note() { set -- "$?"; [ ! -e ${shellQuote(stopFile)} ] || exit "$1"; command echo "$1" >>${shellQuote(codesFile)}; ${noteTime}; return "$1"; }`,
-    ...environment.map(({ name, value }) => `export ${name}=${quoteValue(value)}`),
+    ...environment.map(({ name, value, literal }) => `export ${name}=${(literal ? shellQuote : quoteValue)(value)}`),
     ...commands.map((line) => `eval ${shellQuote(` ${line}`)}; { mig_note && :; } 2>/dev/null`),
     '',
   ].join('\n');

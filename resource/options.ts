@@ -10,6 +10,7 @@ export interface PilotOptions {
   setup?: string;
   offer?: string[];
   platform?: string;
+  attribute?: string[];
   cache: string;
   idle?: string;
   lifetime?: string;
@@ -44,6 +45,7 @@ export function describePilot(command: Command): Command {
     .option('--setup <SCRIPT>', 'sourced once by the shell; jobs get the variables that it sets')
     .option('--offer <NAME[:VARIABLE=VALUE]>', 'a runtime environment that is here; may be repeated', collect)
     .option('--platform <NAME>', 'the PLATFORM that jobs may ask for')
+    .option('--attribute <NAME=VALUE>', "for jobs' Requirements and Rank, such as Gpus=2; may be repeated", collect)
     .option('--cache <SIZE>', "memory for each job's blocks, and as much again for those that jobs share", '256M')
     .option('--idle <TIME>', 'exit after this long without a job')
     .option('--lifetime <TIME>', 'exit by then, and take only jobs whose stated time fits')

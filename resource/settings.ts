@@ -19,6 +19,7 @@ export interface Settings {
   setup?: string;
   environments: Offer['environments'];
   platform?: string;
+  attributes: Offer['attributes'];
   cacheBytes: number;
   idleMs?: number;
   lifetimeMs?: number;
@@ -53,6 +54,14 @@ function parseOffers(offers: string[]): Offer['environments'] {
   return environments;
 }
 
+/** Only what reads back the same is a number, so that a version such as 1.10 stays text. */
+function parseAttribute(text: string): [string, string | number | boolean] {
+  const [, name, value = ''] = /^([A-Za-z]\w{0,254})=(\P{Cc}{0,255})$/u.exec(text) ?? [];
+  if (!name) throw new MigError('usage', `--attribute ${text}: write NAME=VALUE, each of at most 255 characters`);
+  if (/^(true|false)$/i.test(value)) return [name, value.toLowerCase() === 'true'];
+  return [name, Number.isFinite(Number(value)) && String(Number(value)) === value ? Number(value) : value];
+}
+
 /** Takes the token out of the environment, so that no child inherits it. */
 export function readSettings(options: PilotOptions): Settings {
   const { MIG_URL: url, MIG_CA: ca, MIG_RESOURCE_TOKEN: token } = process.env;
@@ -74,6 +83,7 @@ export function readSettings(options: PilotOptions): Settings {
     setup: given(options.setup, resolve),
     environments: parseOffers(options.offer ?? []),
     platform: options.platform,
+    attributes: options.attribute && Object.fromEntries(options.attribute.map(parseAttribute)),
     cacheBytes: parseCacheSize(options.cache),
     idleMs: given(options.idle, parseDuration),
     lifetimeMs: given(options.lifetime, parseDuration),

@@ -117,6 +117,7 @@ export class Site {
       mixUsers,
       confined: this.confined,
       machine: this.machine,
+      attributes: this.settings.attributes,
       closed: this.draining ? 'draining' : (this.problem ?? (isLoaded ? `the load is above ${maxLoad}` : undefined)),
     };
   }

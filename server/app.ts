@@ -9,12 +9,14 @@ import fastify, {
   type FastifyRequest,
   LogController,
 } from 'fastify';
+import { campaignOperations } from './api/campaigns.ts';
 import { definitionOperations } from './api/definitions.ts';
 import { jobOperations } from './api/jobs.ts';
 import { describeApi } from './api/openapi.ts';
 import { addOperations } from './api/operation.ts';
 import { addPilotRoutes } from './api/pilot-routes.ts';
 import { resourceOperations } from './api/resources.ts';
+import { usageOperation } from './api/usage.ts';
 import { type Caller, refuseCrossSite } from './auth/authenticator.ts';
 import { Refusal } from './errors.ts';
 import { admit } from './http/admission.ts';
@@ -40,7 +42,13 @@ declare module 'fastify' {
   }
 }
 
-const OPERATIONS = [...jobOperations, ...resourceOperations, ...definitionOperations];
+const OPERATIONS = [
+  ...jobOperations,
+  ...campaignOperations,
+  usageOperation,
+  ...resourceOperations,
+  ...definitionOperations,
+];
 
 export interface AppOptions {
   log: FastifyBaseLogger;

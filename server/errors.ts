@@ -95,3 +95,8 @@ export function refusalFor(cause: unknown, subject = 'the path'): Refusal {
       return refuse('internal', 'the server failed unexpectedly; its log has the cause');
   }
 }
+
+/** Whether trying again would fail in the same way, for a reason that the user can mend. */
+export function isUsersFault(error: unknown): error is MigError {
+  return error instanceof MigError && !(error instanceof Refusal && error.status >= 500);
+}

@@ -32,6 +32,9 @@ export const limits = {
   /** Any other JSON. */
   apiBodyBytes: MiB,
   inputsPerJob: 200_000,
+  /** Of a sweep's jobs, written out. */
+  campaignBytes: 2048 * MiB,
+  warnings: 10,
   jobsPerPage: 10_000,
   personalResources: 100,
   /** Below the minute after which proxies tend to cut a silent connection. */

@@ -1,6 +1,5 @@
 /** /api/jobs */
 import { createReadStream } from 'node:fs';
-import { constants } from 'node:os';
 import { z } from 'zod';
 import { LOG_HEADERS } from '../../protocol/jobs/api.ts';
 import { Refusal } from '../errors.ts';
@@ -12,14 +11,15 @@ import { findJob, listJobs, readSpec } from '../jobs/records.ts';
 import { submit } from '../jobs/submit.ts';
 import { limits } from '../limits.ts';
 import { explain } from '../scheduling/explain.ts';
+import { campaignNumber } from './campaign-schemas.ts';
+import { campaignOf } from './campaigns.ts';
 import { departure } from './json.ts';
 import { BYTES, type Call, type Operation, operation } from './operation.ts';
+import { byOperator, integer, listQuery, ownerFilter, signalBody, signalNamed } from './requests.ts';
 import * as schemas from './schemas.ts';
 
 const JOB_ID = /^[1-9]\d{0,14}$/;
-const ALL_USERS = '*';
 
-const integer = z.coerce.number().int();
 const summarise = (grid: Grid, job: Job) => summaryOf(job, grid.attempts.ofJob(job.id)?.statistics);
 
 /** Another's job does not exist, except to an operator. */
@@ -106,8 +106,7 @@ function changeOperation(
     result: schemas.jobSummary,
     async handle(call) {
       const { id, owner } = await jobOf(call);
-      const { name } = call.caller.user;
-      return summaryOf(await change(call.grid, id, name === owner ? undefined : `by the operator ${name}`));
+      return summaryOf(await change(call.grid, id, byOperator(call.caller, owner)));
     },
   });
 }
@@ -129,26 +128,22 @@ export const jobOperations: Operation[] = [
     method: 'GET',
     path: '/jobs',
     summary: 'List jobs, newest first',
-    query: z.strictObject({
-      state: z
-        .string()
-        .transform((list) => list.toUpperCase().split(','))
-        .pipe(z.array(schemas.state))
-        .optional()
-        .describe('States, joined by commas'),
-      name: z.string().max(255).optional().describe('With * and ? as wildcards'),
-      project: z.string().optional(),
+    query: listQuery.extend({
       resource: z.string().optional(),
-      user: z.string().optional().describe(`For operators: another user, or ${ALL_USERS} for all`),
-      limit: integer.min(1).max(limits.jobsPerPage).default(100),
+      campaign: z
+        .union([z.literal('none'), campaignNumber])
+        .optional()
+        .describe("Leaves out a campaign's jobs that have been run again"),
+      step: z.string().optional(),
       before: integer.positive().optional(),
     }),
     result: schemas.jobList,
-    async handle({ grid, caller, query: { state, user = caller.user.name, limit, ...filter } }) {
-      if (user !== caller.user.name && !caller.user.operator) {
-        throw new Refusal('forbidden', "only an operator can list other users' jobs");
-      }
-      const owner = user === ALL_USERS ? undefined : user;
+    async handle(call) {
+      const { grid, caller } = call;
+      const { state, user, limit, ...filter } = call.query;
+      // A campaign's jobs are all its owner's, and its own index finds them.
+      if (typeof filter.campaign === 'number') await campaignOf({ ...call, subject: `c${filter.campaign}` });
+      const owner = typeof filter.campaign === 'number' ? undefined : ownerFilter(caller, user);
       const found = await listJobs(grid.database.sql, { ...filter, owner, states: state, limit: limit + 1 });
       const jobs = found.slice(0, limit).map((job) => summarise(grid, job));
       return { jobs, next: found.length > limit ? jobs.at(-1)?.id : undefined };
@@ -197,17 +192,11 @@ export const jobOperations: Operation[] = [
     method: 'POST',
     path: '/jobs/{id}/signal',
     summary: "Send a signal to a running job's processes",
-    body: z.strictObject({ signal: z.string().describe('Such as USR1 or SIGUSR1') }),
+    body: signalBody,
     result: schemas.jobSummary,
     async handle(call) {
       const { grid, body } = call;
-      const signal = body.signal.toUpperCase().replace(/^(SIG)?/, 'SIG');
-      if (!Object.hasOwn(constants.signals, signal)) {
-        throw new Refusal(
-          'bad-request',
-          `${JSON.stringify(body.signal)} is not a signal; name one such as TERM or USR1`,
-        );
-      }
+      const signal = signalNamed(body.signal);
       const job = await jobOf(call);
       grid.orders.signal(runningAttempt(grid, job), signal);
       return summarise(grid, job);

@@ -17,7 +17,7 @@ function parametersOf({ path, query }: Operation): object[] {
     name,
     in: 'path',
     required: true,
-    description: name === 'id' ? "A job's id, or `last` for your latest" : undefined,
+    description: path.startsWith('/jobs') ? "A job's id, or `last` for your latest" : undefined,
     schema: { type: 'string' },
   }));
   const fields = Object.entries((query && jsonSchema(query, 'input').properties) ?? {});

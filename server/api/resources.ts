@@ -1,13 +1,17 @@
 /** /api/resources */
 import { z } from 'zod';
+import { messageOf } from '../../protocol/errors.ts';
 import type { ResourceInfo, ResourceKey } from '../../protocol/jobs/api.ts';
 import { startCommand } from '../../protocol/jobs/bootstrap.ts';
+import { parseExpression } from '../../protocol/jobs/classads/syntax.ts';
 import { Refusal } from '../errors.ts';
+import { isKnownEnvironment } from '../jobs/check.ts';
 import type { Grid } from '../jobs/grid.ts';
 import { dismissPilots } from '../jobs/polls.ts';
 import { limits } from '../limits.ts';
 import { EVERYONE, LOCAL_RESOURCE, type Resource } from '../scheduling/catalog.ts';
 import { allHosts, type Host } from '../scheduling/matching.ts';
+import { environmentsIn } from '../scheduling/prices.ts';
 import { type Call, type Operation, operation } from './operation.ts';
 import * as schemas from './schemas.ts';
 
@@ -16,7 +20,7 @@ const PAUSE_INSTEAD = `to keep jobs off it, use "mig resource pause ${LOCAL_RESO
 type AnyCall = Call<unknown, unknown>;
 
 function describe(grid: Grid, resource: Resource, hosts: Host[]): ResourceInfo {
-  const { name, owner, groups, sandbox, paused } = resource;
+  const { name, owner, groups, sandbox, minPrice, paused } = resource;
   const pilots = hosts
     .filter((host) => host.resource === resource)
     .map(({ pilot, offer }) => {
@@ -34,7 +38,7 @@ function describe(grid: Grid, resource: Resource, hosts: Host[]): ResourceInfo {
         problem: draining ? undefined : offer.closed,
       };
     });
-  return { name, owner, groups, sandbox, paused, pilots };
+  return { name, owner, groups, sandbox, minPrice, paused, pilots };
 }
 
 function isVisible({ caller: { user } }: AnyCall, { owner }: Resource): boolean {
@@ -60,6 +64,18 @@ function groupsToServe({ catalog }: Grid, names: string[]): string[] {
     return group;
   });
   return groups.length > 0 ? [...new Set(groups)] : [EVERYONE];
+}
+
+/** A misspelt name would count as an environment that no job asks for. */
+function priceFormula(grid: Grid, text: string | undefined): string | undefined {
+  if (text === undefined || text.trim() === '0') return undefined;
+  try {
+    const unknown = environmentsIn(parseExpression(text)).find((name) => !isKnownEnvironment(grid, name));
+    if (!unknown) return text;
+    throw new Error(`"${unknown}" is neither a runtime environment nor one of hour, wday, yday, date, month and year`);
+  } catch (error) {
+    throw new Refusal('bad-request', `the price is not valid: ${messageOf(error)}`);
+  }
 }
 
 async function issueKey({ grid, site }: AnyCall, resource: Omit<Resource, 'tokenDigest'>): Promise<ResourceKey> {
@@ -115,7 +131,14 @@ export const resourceOperations: Operation[] = [
       ) {
         throw new Refusal('forbidden', `you have ${limits.personalResources} personal resources; remove some`);
       }
-      return issueKey(call, { name, owner, groups: groupsToServe(grid, groups), sandbox, paused: false });
+      return issueKey(call, {
+        name,
+        owner,
+        groups: groupsToServe(grid, groups),
+        sandbox,
+        minPrice: priceFormula(grid, body.minPrice),
+        paused: false,
+      });
     }),
   }),
   operation({
@@ -140,13 +163,14 @@ export const resourceOperations: Operation[] = [
     id: 'changeResource',
     method: 'PATCH',
     path: '/resources/{name}',
-    summary: 'Change whose jobs a resource takes, or pause it',
+    summary: 'Change whose jobs a resource takes and at what price, or pause it',
     body: schemas.resourceChange,
     result: schemas.resourceInfo,
     handle: inTurn(async (call: Call<unknown, z.output<typeof schemas.resourceChange>>) => {
       const { grid, body } = call;
       const resource = { ...managedResource(call), ...body };
       if (body.groups) resource.groups = groupsToServe(grid, body.groups);
+      if (body.minPrice) resource.minPrice = priceFormula(grid, body.minPrice);
       await grid.catalog.resources.put(resource);
       return describe(grid, resource, allHosts(grid));
     }),

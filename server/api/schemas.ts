@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type * as Api from '../../protocol/jobs/api.ts';
 import { FINAL_STATES, PENDING_STATES } from '../../protocol/jobs/api.ts';
 import type { Offer, Poll, Progress, Statistics } from '../../protocol/jobs/pilot.ts';
-import { jobSpecSchema, needsSchema } from '../../protocol/jobs/spec.ts';
+import { expressionText, jobSpecSchema, needsSchema } from '../../protocol/jobs/spec.ts';
 import { NAME_PATTERN } from '../auth/accounts.ts';
 import { STREAMS } from '../jobs/logs.ts';
 import type { UncheckedFinish } from '../jobs/reports.ts';
@@ -40,9 +40,19 @@ const statistics: z.ZodType<Statistics> = z.object({
   requests: amount,
   diskBytes: amount,
   peakMemoryBytes: amount.optional(),
+  cpuSeconds: amount.optional(),
 });
 
-const key = word
+export const cost = z.object({
+  wallSeconds: amount,
+  cpuSeconds: amount,
+  peakMemoryBytes: amount,
+  bytesFetched: amount,
+  bytesSent: amount,
+  price: amount,
+}) satisfies z.ZodType<Api.Cost>;
+
+export const key = word
   .min(1)
   .optional()
   .describe('Repeating a request with the same key gives the same jobs, for seven days');
@@ -56,6 +66,8 @@ export const submitted: z.ZodType<Api.Submitted> = z.object({
 
 export const jobSummary = z.object({
   id: z.string(),
+  campaign: z.string().optional(),
+  step: z.string().optional(),
   user: z.string(),
   name: z.string().optional(),
   project: z.string().optional(),
@@ -82,6 +94,7 @@ export const jobDetail: z.ZodType<Api.JobDetail> = jobSummary.extend({
       attempt: z.int().optional(),
       resource: z.string().optional(),
       note: z.string().optional(),
+      cost: cost.optional(),
     }),
   ),
 });
@@ -95,6 +108,10 @@ export const explanation: z.ZodType<Api.Explanation> = z.object({
   state,
   summary: z.string(),
   resources: z.array(z.object({ name: z.string(), unmet: strings })),
+  clauses: z
+    .array(z.object({ text: z.string(), alone: z.int(), left: z.int() }))
+    .optional()
+    .describe('Of its Requirements: of how many connected resources each is true, and how many are left after it'),
 });
 
 export const peek: z.ZodType<Api.Peek> = z.union([
@@ -108,9 +125,10 @@ export const newResource = z.strictObject({
   personal: z.boolean().optional().describe('It runs only your own jobs. Others than operators can add no other kind'),
   groups: groupNames.optional(),
   sandbox: z.boolean().optional(),
+  minPrice: expressionText.optional().describe('A formula for the price of a started CPU-hour'),
 }) satisfies z.ZodType<Api.NewResource>;
 export const resourceChange = newResource
-  .pick({ groups: true, sandbox: true })
+  .pick({ groups: true, sandbox: true, minPrice: true })
   .extend({ paused: z.boolean().optional() });
 export const resourceKey: z.ZodType<Api.ResourceKey> = z.object({
   name: z.string(),
@@ -123,6 +141,7 @@ export const resourceInfo: z.ZodType<Api.ResourceInfo> = z.object({
   owner: z.string().optional(),
   groups: strings,
   sandbox: z.boolean(),
+  minPrice: z.string().optional(),
   paused: z.boolean(),
   pilots: z.array(
     z.object({
@@ -172,6 +191,7 @@ const offer: z.ZodType<Offer> = z.object({
   mixUsers: z.boolean(),
   confined: z.boolean(),
   machine: machineSchema.optional(),
+  attributes: z.record(word, z.union([word, z.number(), z.boolean()])).optional(),
   closed: z.string().max(8192).optional(),
 });
 

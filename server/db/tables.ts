@@ -19,10 +19,32 @@ export interface JobsTable {
   /** When it came into its present state. */
   changed_at: number;
   course: Json;
+  /** Its place in a campaign, if it has one. */
+  campaign: number | null;
+  step: string | null;
+  item: number | null;
+  standing: Generated<number>;
 }
+
+/** What a job is to its campaign. It only moves on to a higher one. */
+export const STANDING = { counted: 0, earlierRound: 1, toRedo: 2, replaced: 3 } as const;
+
+export interface CampaignsTable
+  extends Pick<JobsTable, 'id' | 'owner' | 'name' | 'project' | 'state' | 'submitted_at' | 'changed_at' | 'course'> {}
 
 export interface Tables {
   jobs: JobsTable;
+  campaigns: CampaignsTable;
+  plans: { campaign: number; spec: Json };
+  steps: { campaign: number; name: string; position: number; record: Json };
+  /** What a step's wildcards matched when it started. */
+  matches: { campaign: number; step: string; paths: Json };
+  /** Sums over the attempts that ended on one day. */
+  usage: Record<'day' | 'owner' | 'project' | 'resource', string> &
+    Record<
+      'attempts' | 'wall_seconds' | 'cpu_seconds' | 'peak_memory' | 'bytes_fetched' | 'bytes_sent' | 'price',
+      number
+    >;
   /** Apart from the jobs, since a spec can be large and never changes. */
   specs: { job: number; spec: Json };
   /** `assignment` is kept until there is an `ending`. */

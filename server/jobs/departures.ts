@@ -5,7 +5,9 @@
 import pLimit from 'p-limit';
 import { PENDING_STATES } from '../../protocol/jobs/api.ts';
 import type { LiveAccounts, Removal, User } from '../auth/accounts.ts';
+import { cancelCampaign } from '../campaigns/control.ts';
 import { paced } from '../system/pace.ts';
+import { ignoringState } from './control.ts';
 import { endAttempt, endWaitingJob } from './endings.ts';
 import type { Grid } from './grid.ts';
 import { hasEnded } from './job.ts';
@@ -37,6 +39,9 @@ async function leaveCatalog(grid: Grid, user: string): Promise<void> {
 /** Safe to repeat after a crash, since the last step is what marks it as done. */
 async function clearUp(grid: Grid, { id, name }: Removal): Promise<void> {
   const { database } = grid;
+  for (const { record } of [...grid.campaigns.live.values()]) {
+    if (record.owner === name) await ignoringState([record.id], (id) => cancelCampaign(grid, id, reason));
+  }
   const jobs = database.sql.selectFrom('jobs').select('id').where('owner', '=', name);
   for await (const job of paced(await jobs.where('state', 'in', PENDING_STATES).execute())) {
     await grid.turns.take(job.id, () => endJob(grid, job.id));
@@ -44,11 +49,11 @@ async function clearUp(grid: Grid, { id, name }: Removal): Promise<void> {
   await grid.catalog.inTurn(() => leaveCatalog(grid, name));
   await database.transaction(async (sql) => {
     // Operators keep the history, under a name that no user can have.
-    await sql
-      .updateTable('jobs')
-      .set({ owner: `${name} (removed)` })
-      .where('owner', '=', name)
-      .execute();
+    for (const table of ['jobs', 'campaigns', 'usage'] as const) {
+      // A namesake may have been removed earlier on the same day.
+      const owner = table === 'usage' ? `${name} (removed ${id.slice(0, 8)})` : `${name} (removed)`;
+      await sql.updateTable(table).set({ owner }).where('owner', '=', name).execute();
+    }
     await sql.deleteFrom('submissions').where('owner', '=', name).execute();
     await sql.insertInto('removals').values({ id }).execute();
   });

@@ -1,11 +1,15 @@
 /** From a match to an attempt that a pilot can be told of. */
+
+import { shellQuote } from '../../protocol/jobs/bootstrap.ts';
 import type { Assignment } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
-import { Refusal } from '../errors.ts';
+import { isUsersFault } from '../errors.ts';
 import { type Host, ownEnvironment } from '../scheduling/matching.ts';
 import type { Claim } from '../scheduling/pilot.ts';
+import { priceOf, rateOf } from '../scheduling/prices.ts';
 import type { Waiting } from '../scheduling/queue.ts';
 import { Attempt } from './attempts.ts';
+import { freezeQueued } from './control.ts';
 import { budgetLeft, endWaitingJob } from './endings.ts';
 import type { Grid } from './grid.ts';
 import { InputLister } from './inputs.ts';
@@ -39,7 +43,9 @@ async function assign(grid: Grid, job: Job, spec: JobSpec, { pilot, offer }: Hos
     retriesLeft: Math.max(0, budgetLeft(grid, job, spec, 'retries')),
     name: spec.name,
     tenant: grid.attempts.tenantFor(job.owner, pilot),
-    commands: spec.commands,
+    commands: spec.prologue
+      ? spec.commands.with(0, `eval ${shellQuote(` ${spec.commands[0]}`)} || exit`)
+      : spec.commands,
     environment: [...spec.environment, ...variables],
     inputs: await new InputLister(view, grid.gates).expand(inputsOf(grid, spec)),
     outputs: tidyOutputs(spec.outputs, view),
@@ -54,12 +60,15 @@ async function begin(
   queued: Job,
   spec: JobSpec,
   assignment: Assignment,
-  { pilot }: Host,
+  host: Host,
   claim: Claim,
 ): Promise<void> {
+  const { pilot } = host;
   const { resource, node } = pilot;
   const { attempt: id, number } = assignment;
-  const fresh = { startedAt: Date.now(), exitCodes: undefined, statistics: undefined };
+  const rate = rateOf(host.resource, spec.runtimeEnvironments) || undefined;
+  const quote = rate && priceOf(rate, claim.needs.cpus, claim.needs.seconds ?? host.free.seconds ?? 0);
+  const fresh = { startedAt: Date.now(), exitCodes: undefined, statistics: undefined, rate, quote };
   const job = {
     ...after(queued, { state: 'EXECUTING', attempt: number, resource }, fresh),
     attempts: number,
@@ -76,6 +85,8 @@ async function begin(
   });
   grid.queue.remove(job.id);
   grid.attempts.add(new Attempt(job, spec, assignment, pilot, claim));
+  pilot.cache.note(job.owner, job.course.inputKeys ?? []);
+  grid.campaigns.noteChange(queued, job);
   grid.changes.announce(job.id);
 }
 
@@ -83,12 +94,13 @@ async function begin(
 async function prepare(grid: Grid, waiting: Waiting, host: Host, claim: Claim): Promise<boolean> {
   const job = await findJob(grid.database.sql, waiting.id);
   if (job?.state !== 'QUEUED') return false;
+  if (grid.campaigns.holds(job)) return freezeQueued(grid, job).then(() => false);
   const spec = fillPlaceholders(await readSpec(grid.database.sql, job.id), job.id);
   let assignment: Assignment;
   try {
     assignment = await assign(grid, job, spec, host, claim);
   } catch (error) {
-    if (!(error instanceof Refusal) || error.status >= 500) throw error;
+    if (!isUsersFault(error)) throw error;
     await endWaitingJob(grid, job, 'FAILED', error.message);
     return false;
   }

@@ -1,5 +1,5 @@
 /** How attempts and jobs end. Callers hold the job's turn. */
-import type { JobState } from '../../protocol/jobs/api.ts';
+import type { Cost, JobState } from '../../protocol/jobs/api.ts';
 import type { Ending, Statistics } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import type { Sql } from '../db/database.ts';
@@ -9,6 +9,7 @@ import { after, asWaiting, type Budget, hasEnded, type Job, summaryOf } from './
 import { fillPlaceholders } from './names.ts';
 import { readSpec, updateJob } from './records.ts';
 import { leaveResults } from './results.ts';
+import { addUsage, costOf } from './usage.ts';
 
 /** A job that no node can start must not circle for ever. */
 const FALSE_STARTS = 20;
@@ -54,9 +55,8 @@ export function isTakenBack(ending: string): boolean {
 /** How many more setbacks of one kind the job can outlive. */
 export function budgetLeft({ settings }: Grid, { course }: Job, spec: JobSpec, budget: Budget): number {
   const { retries, preemptions } = settings;
-  return (
-    { retries: spec.retries ?? retries, preemptions, falseStarts: FALSE_STARTS }[budget] - (course.spent?.[budget] ?? 0)
-  );
+  const budgets = { retries: spec.retries ?? retries, preemptions, falseStarts: spec.startRetries ?? FALSE_STARTS };
+  return budgets[budget] - (course.spent?.[budget] ?? 0);
 }
 
 export function isTriedAgain(grid: Grid, { job, spec }: Attempt, ending: Ending): boolean {
@@ -79,6 +79,7 @@ async function save(
     if (hasEnded(job.state)) await grid.notices.add(sql, spec.notify, summaryOf(job));
   });
   if (hasEnded(job.state)) grid.countPending(job.owner, -1);
+  grid.campaigns.noteChange(before, job);
   const { id, owner, state, attempts, resource, course } = job;
   grid.log.info({ job: id, user: owner, state, attempts, resource, reason: course.reason }, 'job');
 }
@@ -96,8 +97,8 @@ export async function endWaitingJob(grid: Grid, job: Job, state: JobState, reaso
   return ended;
 }
 
-async function jobAfter(grid: Grid, { job, spec, pilot, ...attempt }: Attempt, outcome: Outcome): Promise<Job> {
-  const { ending, exitCodes, statistics = attempt.statistics } = outcome;
+async function jobAfter(grid: Grid, { job, spec, pilot }: Attempt, outcome: Outcome, cost: Cost): Promise<Job> {
+  const { ending, exitCodes, statistics } = outcome;
   const { budget, blamesNode, ...consequence } = CONSEQUENCES[ending];
   let { state } = consequence;
   const byExitCode = ending === 'failed' ? `the last command gave the exit code ${exitCodes?.at(-1)}` : undefined;
@@ -112,7 +113,7 @@ async function jobAfter(grid: Grid, { job, spec, pilot, ...attempt }: Attempt, o
   }
   const suspects = blamesNode ? [...new Set(job.course.suspects).add(pilot.nodeKey)] : job.course.suspects;
   const { verified, remarks = [] } = hasEnded(state) ? await leaveResults(grid, job, spec, exitCodes) : {};
-  const event = { state, attempt: job.attempts, resource: job.resource, note: joined([...notes, ...remarks]) };
+  const event = { state, attempt: job.attempts, resource: job.resource, note: joined([...notes, ...remarks]), cost };
   return after(job, event, { exitCodes, statistics, spent, suspects, verified });
 }
 
@@ -125,11 +126,13 @@ function pauseFor({ course }: Job, { ending }: Outcome): number {
 
 export async function endAttempt(grid: Grid, attempt: Attempt, outcome: Outcome): Promise<Job> {
   const { pilot } = attempt;
-  const { ending } = outcome;
-  const job = await jobAfter(grid, attempt, outcome);
-  await save(grid, attempt.job, job, attempt.spec, (sql) =>
-    sql.updateTable('attempts').set({ ending, assignment: null }).where('id', '=', attempt.id).execute(),
-  );
+  const { ending, statistics = attempt.statistics } = outcome;
+  const cost = costOf(attempt, statistics, hasEnded(CONSEQUENCES[ending].state));
+  const job = await jobAfter(grid, attempt, { ...outcome, statistics }, cost);
+  await save(grid, attempt.job, job, attempt.spec, async (sql) => {
+    await sql.updateTable('attempts').set({ ending, assignment: null }).where('id', '=', attempt.id).execute();
+    await addUsage(sql, job, cost);
+  });
 
   grid.attempts.remove(attempt);
   grid.scheduler.release(pilot, attempt.claim);

@@ -6,6 +6,8 @@
 import type { Logger } from 'pino';
 import type { LiveAccounts } from '../auth/accounts.ts';
 import type { Authenticator, Caller } from '../auth/authenticator.ts';
+import { Campaigns } from '../campaigns/campaigns.ts';
+import { expireCampaigns } from '../campaigns/control.ts';
 import type { DataFolder } from '../data-folder.ts';
 import { Database } from '../db/database.ts';
 import type { Gates } from '../files/gates.ts';
@@ -50,6 +52,7 @@ export class Grid {
   readonly health: NodeHealth;
   readonly logs: Logs;
   readonly notices: Notices;
+  readonly campaigns = new Campaigns(this);
   readonly changes = new Changes();
   readonly orders = new Orders();
   readonly queue = new Queue();
@@ -117,8 +120,9 @@ export class Grid {
     return pilot;
   }
 
-  forget({ resource, id }: Pilot): void {
-    this.pilots.delete(`${resource}/${id}`);
+  forget(pilot: Pilot): void {
+    this.pilots.delete(`${pilot.resource}/${pilot.id}`);
+    this.scheduler.forget(pilot);
   }
 
   /** All that happens because time has passed. */
@@ -131,6 +135,7 @@ export class Grid {
     expireLeases(this, now);
     this.queue.endPauses(now);
     this.scheduler.match();
+    expireCampaigns(this, now);
     await this.notices.sendDue();
   }
 
@@ -139,10 +144,12 @@ export class Grid {
     this.isStopping = true;
     for (const pilot of this.pilots.values()) pilot.hangUp();
     this.changes.close();
+    this.campaigns.changes.close();
     this.orders.close();
   }
 
   async close(): Promise<void> {
+    await this.campaigns.turns.idle();
     await this.turns.idle();
     await this.notices.close();
     await this.database.close();

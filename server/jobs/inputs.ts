@@ -85,6 +85,13 @@ export class InputLister {
     return layout.finish();
   }
 
+  /** Sorted, and never empty. */
+  async matches(wildcard: string): Promise<string[]> {
+    const paths = (await this.#places({ from: wildcard })).map(([path]) => path);
+    if (!hasWildcard(wildcard)) await this.expand([{ from: wildcard }]);
+    return paths;
+  }
+
   /** Empty if nothing is there. */
   async list(path: string, scope: keyof typeof LEVELS): Promise<Entry[]> {
     const key = `${scope}:${path}`;
@@ -110,7 +117,7 @@ export class InputLister {
     for (const [index, pattern] of names.entries()) {
       matches = await this.#descend(base, matches, pattern, index === names.length - 1);
     }
-    if (matches.length === 0) throw badJob(`nothing in the home matches the input ${quoted(from)}`);
+    if (matches.length === 0) throw badJob(`nothing in the home matches ${quoted(from)}`);
     const folder = name === undefined ? base : tidyPath(name);
     return matches.sort().map((match) => [joinHome(base, match), joinHome(folder, match)]);
   }

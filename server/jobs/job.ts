@@ -1,11 +1,14 @@
 /** A job as the server keeps it, and as users see it. */
-import { FINAL_STATES, type JobDetail, type JobState, type JobSummary } from '../../protocol/jobs/api.ts';
+import { type Cost, FINAL_STATES, type JobDetail, type JobState, type JobSummary } from '../../protocol/jobs/api.ts';
 import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { inputKeysOf } from '../scheduling/cached-inputs.ts';
 import type { Waiting } from '../scheduling/queue.ts';
+import { oneLine } from './names.ts';
 
 /** Freezing and thawing could make a history of any length. */
 const MOST_EVENTS = 500;
+const COMMAND_LETTERS = 200;
 
 /** The kinds of setback, each with a budget of its own. */
 export type Budget = 'retries' | 'preemptions' | 'falseStarts';
@@ -16,6 +19,7 @@ export interface JobEvent {
   attempt?: number;
   resource?: string;
   note?: string;
+  cost?: Cost;
 }
 
 /** What has happened to a job, beyond what queries select by. */
@@ -29,6 +33,10 @@ export interface Course {
   spent?: Partial<Record<Budget, number>>;
   /** Nodes where it has gone wrong through no fault of its own. */
   suspects?: string[];
+  inputKeys?: number[];
+  /** The latest attempt's price for a CPU-hour, and the most that it can cost. */
+  rate?: number;
+  quote?: number;
 }
 
 export interface Job {
@@ -44,6 +52,19 @@ export interface Job {
   submittedAt: number;
   changedAt: number;
   course: Course;
+  place?: { campaign: number; step: string; item: number };
+}
+
+export function firstLineOf({ commands, prologue }: JobSpec): string {
+  return oneLine(commands[prologue ? 1 : 0] ?? '', COMMAND_LETTERS);
+}
+
+export function queuedJob(owner: string, spec: JobSpec, requirements: string): Omit<Job, 'id'> {
+  const { name, project } = spec;
+  const [state, at] = ['QUEUED' as const, Date.now()];
+  const course = { history: [{ at, state }], inputKeys: inputKeysOf(spec) };
+  const command = firstLineOf(spec);
+  return { owner, name, project, command, requirements, state, attempts: 0, submittedAt: at, changedAt: at, course };
 }
 
 export function hasEnded(state: JobState): boolean {
@@ -62,16 +83,19 @@ export function after(job: Job, event: Omit<JobEvent, 'at'>, changes: Partial<Co
   };
 }
 
-export function asWaiting({ id, owner, requirements, course, changedAt }: Job): Waiting {
-  return { id, owner, requirements, suspects: course.suspects ?? [], since: changedAt };
+export function asWaiting({ id, owner, requirements, course, changedAt, submittedAt }: Job): Waiting {
+  const { suspects, inputKeys } = course;
+  return { id, owner, requirements, suspects, since: changedAt, submittedAt, inputKeys };
 }
 
-const isoTime = (time: number): string => new Date(time).toISOString();
+export const isoTime = (time: number): string => new Date(time).toISOString();
 
 export function summaryOf(job: Job, statistics = job.course.statistics): JobSummary {
   const { reason, exitCodes, verified, startedAt } = job.course;
   return {
     id: String(job.id),
+    campaign: job.place && `c${job.place.campaign}`,
+    step: job.place?.step,
     user: job.owner,
     name: job.name?.replaceAll('+JOBID+', String(job.id)),
     project: job.project,

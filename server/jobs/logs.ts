@@ -1,7 +1,9 @@
 /** The streams of each attempt, as files that only grow. They lie outside the homes, where no user can change them. */
-import { mkdirSync, rmSync, statSync } from 'node:fs';
+
+import { createReadStream, mkdirSync, rmSync, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import type { Progress } from '../../protocol/jobs/pilot.ts';
 import { formatSize } from '../../protocol/units.ts';
 import { Refusal } from '../errors.ts';
@@ -17,6 +19,10 @@ export interface Log {
   /** 0 if there is no such file. */
   size: number;
   isCut: boolean;
+}
+
+export async function tailOf({ path, size }: Log, bytes: number): Promise<string> {
+  return size === 0 ? '' : text(createReadStream(path, { start: Math.max(0, size - bytes) }));
 }
 
 export class Logs {

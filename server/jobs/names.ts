@@ -1,6 +1,7 @@
 /** The names in a job: placeholders, and paths as people type them. */
-import { posix } from 'node:path';
+
 import { homePath } from '../../protocol/home.ts';
+import { placeFor } from '../../protocol/jobs/campaign/collisions.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { Refusal } from '../errors.ts';
 import { type HomePath, parsePath, quoted } from '../files/paths.ts';
@@ -24,9 +25,8 @@ export function tidyPath(typed: string): HomePath {
   return parsePath(path);
 }
 
-/** Where `source` goes. As with cp, a destination that is written as a folder takes it under its own name. */
 export function destinationOf(source: string, typed: string): HomePath {
-  return tidyPath(/(^|\/)\.?$|^~$/.test(typed) ? `${typed}/${posix.basename(source)}` : typed);
+  return tidyPath(placeFor(source, typed));
 }
 
 /** The part of `path` below `folder`: '' for the folder itself, and nothing for a path elsewhere. */

@@ -5,10 +5,13 @@ import https from 'node:https';
 import type { Logger } from 'pino';
 import { messageOf } from '../../protocol/errors.ts';
 import type { JobSummary } from '../../protocol/jobs/api.ts';
+import { isCampaignId } from '../../protocol/jobs/campaign/api.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import type { Database, Sql } from '../db/database.ts';
 import type { JobSettings, MailSettings } from './settings.ts';
 
+/** A job or a campaign. */
+type Subject = Omit<JobSummary, 'attempts'>;
 type Target = JobSpec['notify'][number];
 
 const AT_ONCE = 8;
@@ -31,25 +34,26 @@ export function refusalOfTarget(target: Target, { mail, webhookHosts }: JobSetti
   return `this server may not call webhooks at ${host}; ask its operator to allow that host`;
 }
 
-async function sendMail({ server, from }: MailSettings, to: string, job: JobSummary): Promise<void> {
+async function sendMail({ server, from }: MailSettings, to: string, job: Subject): Promise<void> {
   const { createTransport } = await import('nodemailer');
   const { id, name, state, command, reason, exitCode, verified, resource, submittedAt, endedAt } = job;
   const facts = { Command: command, Reason: reason, 'Exit code': exitCode, Verified: verified, Resource: resource };
   const lines = Object.entries({ ...facts, Submitted: submittedAt, Ended: endedAt })
     .filter(([, value]) => value !== undefined)
     .map(([label, value]) => `${label}: ${value}\n`);
+  const kind = isCampaignId(id) ? 'campaign' : 'job';
   const timeouts = { connectionTimeout: TIMEOUT_MS, greetingTimeout: TIMEOUT_MS, socketTimeout: TIMEOUT_MS };
   await createTransport({ url: server, ...timeouts }).sendMail({
     from,
     to: { name: '', address: to },
-    subject: `MiG job ${id}${name ? ` (${name})` : ''}: ${state}`,
+    subject: `MiG ${kind} ${id}${name ? ` (${name})` : ''}: ${state}`,
     headers: { 'Auto-Submitted': 'auto-generated' },
-    text: `Job ${id} of ${job.user} has ended as ${state}.\n\n${lines.join('')}`,
+    text: `The ${kind} ${id} of ${job.user} has ended as ${state}.\n\n${lines.join('')}`,
   });
 }
 
 /** A redirect is a failure: following it would lead past the list of allowed hosts. */
-async function callWebhook(address: string, job: JobSummary, stop: AbortSignal): Promise<void> {
+async function callWebhook(address: string, job: Subject, stop: AbortSignal): Promise<void> {
   const url = new URL(address);
   const request = (url.protocol === 'https:' ? https : http).request(url, {
     method: 'POST',
@@ -81,7 +85,7 @@ export class Notices {
     this.#log = log;
   }
 
-  async add(transaction: Sql, targets: Target[], job: JobSummary): Promise<void> {
+  async add(transaction: Sql, targets: Target[], job: Subject): Promise<void> {
     if (targets.length === 0) return;
     const summary = JSON.stringify(job);
     const rows = targets.map((target) => ({ target: JSON.stringify(target), summary, tries: 0, due_at: Date.now() }));
@@ -107,7 +111,7 @@ export class Notices {
     await Promise.all(this.#sending.values());
   }
 
-  async #try(id: number, target: Target, job: JobSummary, tries: number): Promise<void> {
+  async #try(id: number, target: Target, job: Subject, tries: number): Promise<void> {
     const { sql } = this.#database;
     try {
       await this.#database.flush();

@@ -1,17 +1,23 @@
 /** Jobs in the database. */
-import { sql as raw, type Selectable } from 'kysely';
-import type { JobState } from '../../protocol/jobs/api.ts';
+import { type RawBuilder, sql as raw, type Selectable } from 'kysely';
+import { type JobState, PENDING_STATES } from '../../protocol/jobs/api.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import type { Sql } from '../db/database.ts';
-import type { JobsTable } from '../db/tables.ts';
+import { type JobsTable, STANDING } from '../db/tables.ts';
 import type { Job } from './job.ts';
 
 /** Well within the number of parameters that one statement may have. */
 const ROWS_AT_ONCE = 500;
 
-function fromRow({ name, project, resource, submitted_at, changed_at, course, ...same }: Selectable<JobsTable>): Job {
+export function* batchesOf<T>(rows: T[]): Generator<T[]> {
+  for (let start = 0; start < rows.length; start += ROWS_AT_ONCE) yield rows.slice(start, start + ROWS_AT_ONCE);
+}
+
+function fromRow(row: Selectable<JobsTable>): Job {
+  const { name, project, resource, submitted_at, changed_at, course, campaign, step, item, standing, ...same } = row;
   return {
     ...same,
+    place: campaign === null ? undefined : { campaign, step: step as string, item: item as number },
     name: name ?? undefined,
     project: project ?? undefined,
     resource: resource ?? undefined,
@@ -38,10 +44,10 @@ export interface NewJob {
 
 export async function insertJobs(sql: Sql, jobs: NewJob[]): Promise<Job[]> {
   const inserted: Job[] = [];
-  for (let start = 0; start < jobs.length; start += ROWS_AT_ONCE) {
-    const batch = jobs.slice(start, start + ROWS_AT_ONCE);
-    const rows = batch.map(({ job: { submittedAt, changedAt, course, name, project, ...same } }) => ({
+  for (const batch of batchesOf(jobs)) {
+    const rows = batch.map(({ job: { submittedAt, changedAt, course, name, project, place, ...same } }) => ({
       ...same,
+      ...place,
       name: name ?? null,
       project: project ?? null,
       submitted_at: submittedAt,
@@ -75,30 +81,44 @@ export async function updateJob(
     throw new Error(`job ${before.id} is no longer ${before.state} at attempt ${before.attempts}`);
 }
 
-export interface JobFilter {
+export interface ListFilter {
   owner?: string;
   states?: readonly JobState[];
   /** With `*` and `?`. */
   name?: string;
   project?: string;
-  resource?: string;
   before?: number;
   limit: number;
+}
+
+export interface JobFilter extends ListFilter {
+  resource?: string;
+  /** Leaves out its jobs that have been run again. */
+  campaign?: number | 'none';
+  step?: string;
+}
+
+export function nameIsLike(wildcard: string): RawBuilder<boolean> {
+  const pattern = wildcard.replace(/[%_!]/g, '!$&').replaceAll('*', '%').replaceAll('?', '_');
+  return raw<boolean>`name like ${pattern} escape '!'`;
 }
 
 /** Newest first. */
 export async function listJobs(sql: Sql, filter: JobFilter): Promise<Job[]> {
   let query = sql.selectFrom('jobs').selectAll().orderBy('id', 'desc').limit(filter.limit);
-  for (const column of ['owner', 'project', 'resource'] as const) {
+  for (const column of ['owner', 'project', 'resource', 'step'] as const) {
     const value = filter[column];
     if (value !== undefined) query = query.where(column, '=', value);
   }
-  if (filter.states) query = query.where('state', 'in', filter.states);
+  if (filter.campaign === 'none') query = query.where('campaign', 'is', null);
+  else if (filter.campaign)
+    query = query.where('campaign', '=', filter.campaign).where('standing', '<', STANDING.toRedo);
+  // Spelt out, so that the index of failed jobs serves; as an expression, so that the index by state does not.
+  if (filter.campaign && filter.states?.join() === 'FAILED') query = query.where('state', '=', raw.lit('FAILED'));
+  else if (filter.states)
+    query = query.where(filter.campaign ? raw<JobState>`state || ''` : 'state', 'in', filter.states);
   if (filter.before !== undefined) query = query.where('id', '<', filter.before);
-  if (filter.name !== undefined) {
-    const pattern = filter.name.replace(/[%_!]/g, '!$&').replaceAll('*', '%').replaceAll('?', '_');
-    query = query.where(raw<boolean>`name like ${pattern} escape '!'`);
-  }
+  if (filter.name !== undefined) query = query.where(nameIsLike(filter.name));
   return (await query.execute()).map(fromRow);
 }
 
@@ -114,7 +134,7 @@ export async function* jobsIn(sql: Sql, states: readonly JobState[]): AsyncGener
   }
 }
 
-/** Some of the jobs that have been in one of these states since before `time`. */
+/** Some of the jobs that have been in one of these states since before `time`. A campaign's ended jobs stay with it. */
 export function jobsUnchangedSince(
   sql: Sql,
   states: readonly JobState[],
@@ -125,6 +145,12 @@ export function jobsUnchangedSince(
     .select(['id', 'attempts'])
     .where('state', 'in', states)
     .where('changed_at', '<', time)
+    .where(({ or, eb, not, exists, selectFrom }) =>
+      or([
+        eb('state', 'in', PENDING_STATES),
+        not(exists(selectFrom('campaigns').select('id').whereRef('campaigns.id', '=', 'jobs.campaign'))),
+      ]),
+    )
     .limit(ROWS_AT_ONCE)
     .execute();
 }

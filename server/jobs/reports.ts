@@ -61,7 +61,11 @@ async function permittedCommit(
 
 async function finishLive(grid: Grid, attempt: Attempt, report: UncheckedFinish): Promise<void> {
   if (await endIfCommitted(grid, attempt)) return;
-  const { ending, exitCodes, reason } = report;
+  const { exitCodes } = report;
+  const prologueFailed = attempt.spec.prologue && report.ending === 'failed' && exitCodes.length === 1 && exitCodes[0];
+  const { ending, reason } = prologueFailed
+    ? { ending: 'not-started' as const, reason: `its prologue gave exit code ${exitCodes[0]}` }
+    : report;
   const caller = grid.callerOf(attempt.job.owner);
   if (!caller) throw revoked();
   if (exitCodes.length > attempt.spec.commands.length || (ending === 'succeeded' && exitCodes.at(-1))) {

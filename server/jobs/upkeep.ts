@@ -2,6 +2,7 @@
 import { FINAL_STATES, PENDING_STATES } from '../../protocol/jobs/api.ts';
 import type { Assignment } from '../../protocol/jobs/pilot.ts';
 import { formatDuration } from '../../protocol/units.ts';
+import { campaignsUnchangedSince } from '../campaigns/records.ts';
 import { EVERYONE, LOCAL_RESOURCE } from '../scheduling/catalog.ts';
 import { paced } from '../system/pace.ts';
 import { Attempt } from './attempts.ts';
@@ -32,8 +33,10 @@ async function restoreAttempt(grid: Grid, job: Job): Promise<Attempt> {
 
 export async function restore(grid: Grid): Promise<void> {
   const running: Attempt[] = [];
+  await grid.campaigns.load();
   for await (const job of jobsIn(grid.database.sql, PENDING_STATES)) {
     grid.countPending(job.owner, 1);
+    grid.campaigns.noteOpen(job);
     if (job.state === 'QUEUED') grid.queue.add(asWaiting(job));
     if (job.state === 'EXECUTING') running.push(await restoreAttempt(grid, job));
   }
@@ -42,6 +45,7 @@ export async function restore(grid: Grid): Promise<void> {
       grid.log.error({ err, job: attempt.job.id }, 'cannot finish a job'),
     );
   }
+  for (const campaign of grid.campaigns.live.values()) grid.campaigns.wake(campaign);
   await grid.database.flush();
 }
 
@@ -86,7 +90,18 @@ async function forgetOldJobs(grid: Grid): Promise<void> {
   }
 }
 
+/** The campaign goes first, so that nobody resumes what is half gone. Its jobs are then like any others. */
+async function forgetOldCampaigns(grid: Grid): Promise<void> {
+  const { database, campaigns } = grid;
+  for (const id of await campaignsUnchangedSince(database.sql, FINAL_STATES, Date.now() - grid.settings.keepJobsMs)) {
+    await campaigns.turns.take(id, async () => {
+      if (!campaigns.live.has(id)) await database.sql.deleteFrom('campaigns').where('id', '=', id).execute();
+    });
+  }
+}
+
 export async function clearOut(grid: Grid): Promise<void> {
   await expireWaitingJobs(grid);
+  await forgetOldCampaigns(grid);
   await forgetOldJobs(grid);
 }

@@ -16,6 +16,7 @@ export interface Resource {
   owner?: string;
   groups: string[];
   sandbox: boolean;
+  minPrice?: string;
   paused: boolean;
   tokenDigest: string;
 }

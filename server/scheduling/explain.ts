@@ -1,13 +1,16 @@
 /** Why a job is waiting. */
 import type { Explanation } from '../../protocol/jobs/api.ts';
+import { isTrue } from '../../protocol/jobs/classads/evaluate.ts';
+import { sourceOf } from '../../protocol/jobs/classads/syntax.ts';
 import type { Grid } from '../jobs/grid.ts';
 import type { Job } from '../jobs/job.ts';
+import { evaluateOn } from './advertisement.ts';
 import { LOCAL_RESOURCE } from './catalog.ts';
-import { allHosts, closure, congestion, hostOf, resourceRefusals, unmetNeeds } from './matching.ts';
+import { allHosts, closure, congestion, type Host, hostOf, resourceRefusals, unmetNeeds } from './matching.ts';
 import { Line } from './queue.ts';
 
-function lineFor(owner: string, requirements: string): Line {
-  return new Line('', { owner, requirements, suspects: [], since: 0 });
+function lineFor(owner: string, requirements: string, submittedAt: number): Line {
+  return new Line('', { owner, requirements, since: 0, submittedAt });
 }
 
 function isLocalPilotStarting(grid: Grid): boolean {
@@ -16,9 +19,14 @@ function isLocalPilotStarting(grid: Grid): boolean {
 }
 
 /** Nothing if some connected pilot could run the job once it has room, or if it is too early to tell. */
-export function whyNoPilotCould(grid: Grid, owner: string, requirements: string): string | undefined {
+export function whyNoPilotCould(
+  grid: Grid,
+  owner: string,
+  requirements: string,
+  submittedAt = Date.now(),
+): string | undefined {
   if (isLocalPilotStarting(grid)) return undefined;
-  const line = lineFor(owner, requirements);
+  const line = lineFor(owner, requirements, submittedAt);
   let nearest: { name: string; unmet: string[] } | undefined;
   for (const pilot of grid.pilots.values()) {
     const host = hostOf(grid, pilot);
@@ -32,8 +40,8 @@ export function whyNoPilotCould(grid: Grid, owner: string, requirements: string)
 }
 
 /** For each resource, the obstacles on the pilot that is nearest to running the job. */
-function obstacles(grid: Grid, { owner, requirements }: Job): Explanation['resources'] {
-  const line = lineFor(owner, requirements);
+function obstacles(grid: Grid, line: Line): Explanation['resources'] {
+  const { owner } = line;
   const hosts = allHosts(grid);
   return grid.catalog.resources
     .all()
@@ -55,6 +63,18 @@ function obstacles(grid: Grid, { owner, requirements }: Job): Explanation['resou
     });
 }
 
+function funnel(grid: Grid, { owner, clauses }: Line): Explanation['clauses'] {
+  if (clauses.length === 0) return undefined;
+  const hosts = allHosts(grid).filter(({ resource }) => (resource.owner ?? owner) === owner);
+  const resourcesOf = (some: Iterable<Host>): number => new Set(Array.from(some, ({ resource }) => resource)).size;
+  let left = hosts;
+  return clauses.map((clause) => {
+    const passing = new Set(hosts.filter((host) => isTrue(evaluateOn(grid, clause, host))));
+    left = left.filter((host) => passing.has(host));
+    return { text: sourceOf(clause), alone: resourcesOf(passing), left: resourcesOf(left) };
+  });
+}
+
 export function explain(grid: Grid, job: Job): Explanation {
   const { state, course } = job;
   const only = (summary: string): Explanation => ({ state, summary, resources: [] });
@@ -64,6 +84,8 @@ export function explain(grid: Grid, job: Job): Explanation {
   const restsUntil = grid.queue.restsUntil(job.id);
   const summary = restsUntil
     ? `the job will be tried again from ${new Date(restsUntil).toISOString()}, after this: ${course.reason}`
-    : (whyNoPilotCould(grid, job.owner, job.requirements) ?? 'the job waits for its turn on a pilot that can run it');
-  return { state, summary, resources: obstacles(grid, job) };
+    : (whyNoPilotCould(grid, job.owner, job.requirements, job.submittedAt) ??
+      'the job waits for its turn on a pilot that can run it');
+  const line = lineFor(job.owner, job.requirements, job.submittedAt);
+  return { state, summary, resources: obstacles(grid, line), clauses: funnel(grid, line) };
 }

@@ -1,11 +1,15 @@
 /** Whether a pilot can run a job. The scheduler asks for the first obstacle and `mig why` for all, so they agree. */
+import { type Ad, describe, isTrue } from '../../protocol/jobs/classads/evaluate.ts';
+import { sourceOf } from '../../protocol/jobs/classads/syntax.ts';
 import type { Offer } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec, Needs } from '../../protocol/jobs/spec.ts';
 import { nameMatcher } from '../../protocol/jobs/wildcard.ts';
 import { formatDuration, formatSize } from '../../protocol/units.ts';
 import type { Grid } from '../jobs/grid.ts';
+import { evaluateOn } from './advertisement.ts';
 import { LOCAL_RESOURCE, type Resource } from './catalog.ts';
 import type { Pilot } from './pilot.ts';
+import { priceRefusal } from './prices.ts';
 import type { Line, Requirements } from './queue.ts';
 
 /** Of a job's time, what is added for sending its outputs before a pilot's deadline. */
@@ -33,6 +37,8 @@ export interface Host {
   free: Needs;
   /** The only user whose jobs it can take now. */
   tenant?: string;
+  /** Made when an expression first asks. */
+  ad?: Ad;
 }
 
 export function hostOf({ catalog }: Grid, pilot: Pilot): Host | undefined {
@@ -60,6 +66,18 @@ export function ownEnvironment({ environments }: Offer, name: string): JobSpec['
   return Object.entries(environments).find(([offered]) => isSameWord(offered, name))?.[1];
 }
 
+function namesOf({ resource, offer }: Host): string[] {
+  return [resource.name.toUpperCase(), `${resource.name}_${offer.node}`.toUpperCase()];
+}
+
+export function offersEnvironment({ catalog }: Grid, host: Host, name: string): boolean {
+  const offeredBy = catalog.environments.find(name)?.offeredBy ?? [];
+  return (
+    Boolean(ownEnvironment(host.offer, name)) ||
+    offeredBy.some((pattern) => namesOf(host).some(nameMatcher(pattern.toUpperCase())))
+  );
+}
+
 /** Where the resource's groups stand in the job's order of preference; -1 if they share none. */
 export function groupRank({ catalog }: Grid, { owner, requirements }: Line, resource: Resource): number {
   return requirements.groups.findIndex(
@@ -77,7 +95,8 @@ export function* resourceRefusals(grid: Grid, line: Line, resource: Resource): G
 }
 
 /** Why the pilot could not run the job even if it were idle. */
-export function* unmetNeeds(grid: Grid, line: Line, { resource, offer, free }: Host): Generator<string> {
+export function* unmetNeeds(grid: Grid, line: Line, host: Host): Generator<string> {
+  const { resource, offer, free } = host;
   const { needs, fill, architecture, platform, resources, runtimeEnvironments } = line.requirements;
   yield* resourceRefusals(grid, line, resource);
   if (resource.name === LOCAL_RESOURCE && !offer.confined && !grid.callerOf(line.owner)?.user.operator) {
@@ -97,16 +116,20 @@ export function* unmetNeeds(grid: Grid, line: Line, { resource, offer, free }: H
   }
   if (platform && !isSameWord(platform, offer.platform)) yield `it is not of the platform ${platform}`;
 
-  const names = [resource.name.toUpperCase(), `${resource.name}_${offer.node}`.toUpperCase()];
-  if (resources.length > 0 && !line.resourceMatchers.some((matches) => names.some(matches))) {
+  if (resources.length > 0 && !line.resourceMatchers.some((matches) => namesOf(host).some(matches))) {
     yield `its name does not match ${resources.join(' or ')} (RESOURCE)`;
   }
   for (const name of runtimeEnvironments) {
-    const offeredBy = grid.catalog.environments.find(name)?.offeredBy ?? [];
-    if (!ownEnvironment(offer, name) && !offeredBy.some((pattern) => names.some(nameMatcher(pattern.toUpperCase())))) {
-      yield `it does not offer the runtime environment ${name}`;
-    }
+    if (!offersEnvironment(grid, host, name)) yield `it does not offer the runtime environment ${name}`;
   }
+  for (const clause of line.clauses) {
+    const value = evaluateOn(grid, clause, host);
+    if (!isTrue(value)) yield `${sourceOf(clause)} is ${describe(value)} (Requirements)`;
+  }
+  const refusal =
+    resource.minPrice &&
+    priceRefusal(line, resource, { seconds: free.seconds, ...grantedNeeds(line.requirements, host) });
+  if (refusal) yield refusal;
 }
 
 /** Why the pilot takes no job at all for now. */

@@ -2,6 +2,7 @@
 import type { Offer, Order, Poll, PollReply } from '../../protocol/jobs/pilot.ts';
 import type { Needs } from '../../protocol/jobs/spec.ts';
 import type { Attempt } from '../jobs/attempts.ts';
+import { CachedInputs } from './cached-inputs.ts';
 import type { Line } from './queue.ts';
 
 /** News that a pilot has been sent already waits this long, so that one that is slow to act does not poll in a spin. */
@@ -27,6 +28,7 @@ export class Pilot {
   sequence = Number.NEGATIVE_INFINITY;
   isLeaving = false;
   reservedFor?: Line;
+  readonly cache = new CachedInputs();
   readonly claims = new Set<Claim>();
   readonly attempts = new Map<string, Attempt>();
   /** What it held at its last poll, less what it has finished since. */

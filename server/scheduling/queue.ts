@@ -1,11 +1,23 @@
 /** The waiting jobs, in memory. One user's jobs with equal requirements form a line, which is matched as one. */
+import { clausesOf, type Expression, parseExpression } from '../../protocol/jobs/classads/syntax.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { nameMatcher } from '../../protocol/jobs/wildcard.ts';
 
 /** All of a job that decides where it can run. */
 export type Requirements = Pick<
   JobSpec,
-  'needs' | 'fill' | 'architecture' | 'platform' | 'resources' | 'groups' | 'sandbox' | 'runtimeEnvironments'
+  | 'needs'
+  | 'fill'
+  | 'architecture'
+  | 'platform'
+  | 'resources'
+  | 'groups'
+  | 'sandbox'
+  | 'runtimeEnvironments'
+  | 'requirements'
+  | 'rank'
+  | 'fuzzyRank'
+  | 'maxPrice'
 >;
 
 export interface Waiting {
@@ -14,9 +26,35 @@ export interface Waiting {
   /** Requirements as JSON. */
   requirements: string;
   /** Nodes where it has gone wrong. */
-  suspects: string[];
+  suspects?: string[];
   since: number;
+  submittedAt: number;
+  inputKeys?: number[];
 }
+
+/** A Map finds its first entry by passing all that were deleted before it, so this keeps its place instead. */
+class Row {
+  readonly #jobs = new Map<number, Waiting>();
+  #rest = this.#jobs.values();
+  first?: Waiting;
+
+  get size(): number {
+    return this.#jobs.size;
+  }
+
+  add(job: Waiting): void {
+    this.#jobs.set(job.id, job);
+    if (this.first) return;
+    this.#rest = this.#jobs.values();
+    this.first = this.#rest.next().value;
+  }
+
+  remove(id: number): void {
+    if (this.#jobs.delete(id) && id === this.first?.id) this.first = this.#rest.next().value;
+  }
+}
+
+const parsed = (text?: string): Expression | undefined => (text === undefined ? undefined : parseExpression(text));
 
 export class Line {
   readonly key: string;
@@ -24,21 +62,31 @@ export class Line {
   readonly requirements: Requirements;
   readonly suspects: string[];
   readonly resourceMatchers: ((name: string) => boolean)[];
+  /** Of its Requirements. */
+  readonly clauses: Expression[];
+  readonly rank?: Expression;
+  readonly maxPrice?: Expression;
+  readonly submittedAt: number;
   /** Since when it has waited without a start. */
   since: number;
   /** The pilots that take nothing else until this line has had a start. */
   readonly reserved = new Set<object>();
   /** Jobs that come back go before those that have not had a try. */
-  readonly #returned = new Map<number, Waiting>();
-  readonly #fresh = new Map<number, Waiting>();
+  readonly #returned = new Row();
+  readonly #fresh = new Row();
 
-  constructor(key: string, { owner, requirements, suspects, since }: Omit<Waiting, 'id'>) {
+  constructor(key: string, { owner, requirements, suspects = [], since, submittedAt }: Omit<Waiting, 'id'>) {
     this.key = key;
     this.owner = owner;
     this.requirements = JSON.parse(requirements);
     this.suspects = suspects;
     this.resourceMatchers = this.requirements.resources.map((pattern) => nameMatcher(pattern.toUpperCase()));
+    const condition = parsed(this.requirements.requirements);
+    this.clauses = condition ? clausesOf(condition) : [];
+    this.rank = parsed(this.requirements.rank);
+    this.maxPrice = parsed(this.requirements.maxPrice);
     this.since = since;
+    this.submittedAt = submittedAt;
   }
 
   get size(): number {
@@ -46,15 +94,16 @@ export class Line {
   }
 
   get first(): Waiting | undefined {
-    return (this.#returned.size > 0 ? this.#returned : this.#fresh).values().next().value;
+    return this.#returned.first ?? this.#fresh.first;
   }
 
   add(job: Waiting, isReturning: boolean): void {
-    (isReturning ? this.#returned : this.#fresh).set(job.id, job);
+    (isReturning ? this.#returned : this.#fresh).add(job);
   }
 
   remove(id: number): void {
-    if (!this.#returned.delete(id)) this.#fresh.delete(id);
+    this.#returned.remove(id);
+    this.#fresh.remove(id);
   }
 }
 
@@ -73,7 +122,7 @@ export class Queue {
 
   add(job: Waiting, isReturning = false): void {
     this.remove(job.id);
-    const key = `${job.owner} ${job.requirements} ${job.suspects}`;
+    const key = `${job.owner} ${job.requirements} ${job.suspects ?? ''}`;
     const line = this.#lines.get(key) ?? new Line(key, job);
     this.#lines.set(key, line);
     this.#lineOfJob.set(job.id, line);

@@ -7,7 +7,6 @@ import {
   closure,
   congestion,
   grantedNeeds,
-  groupRank,
   type Host,
   hostOf,
   lackingAmount,
@@ -15,6 +14,7 @@ import {
   unmetNeeds,
 } from './matching.ts';
 import type { Claim, Pilot } from './pilot.ts';
+import { preferred } from './preference.ts';
 import type { Line } from './queue.ts';
 
 const FIT_WEIGHTS = { cpus: 1, memoryBytes: 0.3, diskBytes: 0.1 };
@@ -39,6 +39,8 @@ function precedes(rank: Rank, other: Rank | undefined): boolean {
 export class Scheduler {
   readonly #grid: Grid;
   readonly #shares = new Map<string, Share>();
+  /** Pilots that had room and were asking when last seen, so that a job's choice does not cost a look at all. */
+  readonly #open = new Set<Pilot>();
   #starts = 0;
 
   constructor(grid: Grid) {
@@ -48,8 +50,8 @@ export class Scheduler {
   /** Fills the pilots that are asking for work, the fullest first, which keeps large gaps for large jobs. */
   match(pilots: Iterable<Pilot> = this.#grid.pilots.values()): void {
     const grid = this.#grid;
-    if (grid.queue.size === 0) return;
     const hosts = [...pilots].flatMap((pilot) => this.#openHost(pilot) ?? []);
+    if (grid.queue.size === 0) return;
     for (const { pilot } of hosts.sort((a, b) => a.free.cpus - b.free.cpus)) {
       for (let host = this.#openHost(pilot); host; host = this.#openHost(pilot)) {
         const line = this.#choose(host);
@@ -57,6 +59,10 @@ export class Scheduler {
         this.#start(line, this.#preferredHost(line, host));
       }
     }
+  }
+
+  forget(pilot: Pilot): void {
+    this.#open.delete(pilot);
   }
 
   claim(pilot: Pilot, claim: Claim): void {
@@ -70,7 +76,9 @@ export class Scheduler {
 
   #openHost(pilot: Pilot): Host | undefined {
     const host = pilot.isAsking ? hostOf(this.#grid, pilot) : undefined;
-    return host && host.free.cpus > 0 && !closure(this.#grid, host) ? host : undefined;
+    const isOpen = host && host.free.cpus > 0 && !closure(this.#grid, host);
+    this.#open[isOpen ? 'add' : 'delete'](pilot);
+    return isOpen ? host : undefined;
   }
 
   #start(line: Line, host: Host): void {
@@ -136,15 +144,14 @@ export class Scheduler {
     );
   }
 
-  /** A pilot with room in a group that the job prefers, or else the one that chose it. */
+  /** The pilot that chose the job, unless the job would rather have another that has room. */
   #preferredHost(line: Line, chooser: Host): Host {
-    const grid = this.#grid;
-    const rankOf = ({ resource }: Host): number => groupRank(grid, line, resource);
-    if (rankOf(chooser) === 0) return chooser;
-    return [...grid.pilots.values()]
-      .flatMap((pilot) => this.#openHost(pilot) ?? [])
-      .filter((host) => !congestion(line, host) && this.#suits(line, host))
-      .reduce((best, host) => (rankOf(host) < rankOf(best) ? host : best), chooser);
+    const { rank, requirements, first } = line;
+    if (!rank && !requirements.fuzzyRank && requirements.groups.length === 1 && !first?.inputKeys) return chooser;
+    const others = [...this.#open]
+      .flatMap((pilot) => (pilot === chooser.pilot ? [] : (this.#openHost(pilot) ?? [])))
+      .filter((host) => !congestion(line, host) && this.#suits(line, host));
+    return preferred(this.#grid, line, [chooser, ...others]);
   }
 
   #shareOf(user: string): Share {

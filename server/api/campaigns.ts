@@ -1,0 +1,194 @@
+/** /api/campaigns, and what the command line needs in order to submit and name them. */
+import { z } from 'zod';
+import type { CampaignDetail } from '../../protocol/jobs/campaign/api.ts';
+import { type CampaignRecord, campaignId, detailOfCampaign, summaryOfCampaign } from '../campaigns/campaign.ts';
+import { cancelCampaign, freezeCampaign, openJobsOf, thawCampaign } from '../campaigns/control.ts';
+import { explainCampaign } from '../campaigns/explain.ts';
+import { findCampaign, listCampaigns, readPlan, readSteps } from '../campaigns/records.ts';
+import { resumeCampaign } from '../campaigns/resume.ts';
+import { submitCampaign } from '../campaigns/submit.ts';
+import { Refusal } from '../errors.ts';
+import { noSuchJob } from '../jobs/control.ts';
+import type { Grid } from '../jobs/grid.ts';
+import { InputLister } from '../jobs/inputs.ts';
+import { hasEnded } from '../jobs/job.ts';
+import { listJobs } from '../jobs/records.ts';
+import { limits } from '../limits.ts';
+import * as schemas from './campaign-schemas.ts';
+import { departure } from './json.ts';
+import { type Call, type Operation, operation } from './operation.ts';
+import { byOperator, listQuery, ownerFilter, signalBody, signalNamed } from './requests.ts';
+import { explanation, wait } from './schemas.ts';
+
+function noSuchCampaign(id: string): Refusal {
+  return new Refusal('not-found', `you have no campaign ${JSON.stringify(id)}; "mig status" lists yours`);
+}
+
+/** Another's campaign does not exist, except to an operator. */
+export async function campaignOf({ grid, caller: { user }, subject }: Call<unknown, unknown>): Promise<CampaignRecord> {
+  const id = schemas.campaignNumber.safeParse(subject).data;
+  const record = id && (grid.campaigns.live.get(id)?.record ?? (await findCampaign(grid.database.sql, id)));
+  if (!record || (record.owner !== user.name && !user.operator)) throw noSuchCampaign(subject);
+  return record;
+}
+
+async function describe({ campaigns, database }: Grid, id: number): Promise<CampaignDetail> {
+  const stored = campaigns.live.has(id)
+    ? undefined
+    : await database.transaction(async (sql) => ({
+        record: await findCampaign(sql, id),
+        steps: await readSteps(sql, id),
+      }));
+  const live = campaigns.live.get(id);
+  if (live) return detailOfCampaign(live.record, live.steps.values(), live);
+  if (!stored?.record) throw noSuchCampaign(campaignId({ id }));
+  return detailOfCampaign(stored.record, stored.steps);
+}
+
+function changeOperation(
+  action: string,
+  summary: string,
+  change: (grid: Grid, id: number, note?: string) => Promise<void>,
+): Operation {
+  return operation({
+    id: `${action}Campaign`,
+    method: 'POST',
+    path: `/campaigns/{id}/${action}`,
+    summary,
+    result: schemas.campaignDetail,
+    async handle(call) {
+      const { id, owner } = await campaignOf(call);
+      await change(call.grid, id, byOperator(call.caller, owner));
+      return describe(call.grid, id);
+    },
+  });
+}
+
+export const campaignOperations: Operation[] = [
+  operation({
+    id: 'submitCampaign',
+    method: 'POST',
+    path: '/campaigns',
+    summary: 'Queue a sweep, a collection or a workflow',
+    body: schemas.uncheckedSubmission,
+    describedBody: schemas.submission,
+    mostBytes: limits.submissionBytes,
+    result: schemas.submitted,
+    handle: ({ grid, caller, body }) => submitCampaign(grid, caller, body.campaign, body.key),
+  }),
+  operation({
+    id: 'listCampaigns',
+    method: 'GET',
+    path: '/campaigns',
+    summary: 'List campaigns, newest first',
+    query: listQuery.extend({ before: schemas.campaignNumber.optional() }),
+    result: schemas.campaignList,
+    async handle({ grid, caller, query: { state, user, limit, ...filter } }) {
+      const owner = ownerFilter(caller, user);
+      const found = await listCampaigns(grid.database.sql, { ...filter, owner, states: state, limit: limit + 1 });
+      const campaigns = found.slice(0, limit).map((record) => {
+        const live = grid.campaigns.live.get(record.id);
+        return summaryOfCampaign(live?.record ?? record, live);
+      });
+      return { campaigns, next: found.length > limit ? campaigns.at(-1)?.id : undefined };
+    },
+  }),
+  operation({
+    id: 'getCampaign',
+    method: 'GET',
+    path: '/campaigns/{id}',
+    summary: 'Describe a campaign, perhaps after waiting for it to end',
+    query: z.strictObject({ wait }),
+    result: schemas.campaignDetail,
+    async handle(call) {
+      const { grid, query, reply } = call;
+      const { id } = await campaignOf(call);
+      return grid.campaigns.changes.until(
+        id,
+        Math.min(query.wait, limits.waitSeconds) * 1000,
+        departure(reply),
+        async () => {
+          const detail = await describe(grid, id);
+          return [detail, hasEnded(detail.state)];
+        },
+      );
+    },
+  }),
+  operation({
+    id: 'explainCampaign',
+    method: 'GET',
+    path: '/campaigns/{id}/why',
+    summary: 'Say what a campaign is waiting for',
+    result: explanation,
+    handle: async (call) => explainCampaign(call.grid, await campaignOf(call)),
+  }),
+  changeOperation('cancel', 'End a campaign and its jobs', cancelCampaign),
+  changeOperation('freeze', 'Keep any more of its jobs from starting', freezeCampaign),
+  changeOperation('thaw', 'Let a frozen campaign go on', thawCampaign),
+  operation({
+    id: 'signalCampaign',
+    method: 'POST',
+    path: '/campaigns/{id}/signal',
+    summary: 'Send a signal to its jobs that are running',
+    body: signalBody,
+    result: schemas.campaignDetail,
+    async handle(call) {
+      const { grid, body } = call;
+      const signal = signalNamed(body.signal);
+      const { id } = await campaignOf(call);
+      const live = grid.campaigns.live.get(id);
+      const attempts = (live ? openJobsOf(live) : []).flatMap((job) => grid.attempts.ofJob(job) ?? []);
+      if (attempts.length === 0) throw new Refusal('wrong-state', `no job of campaign ${call.subject} is running`);
+      for (const attempt of attempts) grid.orders.signal(attempt, signal);
+      return describe(grid, id);
+    },
+  }),
+  operation({
+    id: 'resubmitCampaign',
+    method: 'POST',
+    path: '/campaigns/{id}/resubmit',
+    summary: 'Queue a new campaign like this one, or run again what did not finish',
+    body: schemas.resubmission,
+    result: schemas.submitted,
+    async handle(call) {
+      const { grid, caller, body } = call;
+      const record = await campaignOf(call);
+      if (record.owner !== caller.user.name)
+        throw new Refusal('forbidden', `only the owner of campaign ${call.subject} can do this`);
+      if (body.failed) return resumeCampaign(grid, record, body.key);
+      const { expires, ...plan } = await readPlan(grid.database.sql, record.id);
+      return submitCampaign(
+        grid,
+        caller,
+        Date.parse(expires ?? '') > Date.now() ? { ...plan, expires } : plan,
+        body.key,
+      );
+    },
+  }),
+  operation({
+    id: 'findLast',
+    method: 'GET',
+    path: '/last',
+    summary: 'Name the job or campaign that you submitted last',
+    result: z.object({ id: z.string() }),
+    async handle({ grid: { database }, caller }) {
+      const filter = { owner: caller.user.name, limit: 1 };
+      const [job] = await listJobs(database.sql, { ...filter, campaign: 'none' });
+      const [campaign] = await listCampaigns(database.sql, filter);
+      if (campaign && campaign.submittedAt >= (job?.submittedAt ?? 0)) return { id: campaignId(campaign) };
+      if (!job) throw noSuchJob('last');
+      return { id: String(job.id) };
+    },
+  }),
+  operation({
+    id: 'matchWildcard',
+    method: 'GET',
+    path: '/matches',
+    summary: 'List the paths in your home that a wildcard matches, as a sweep would',
+    query: z.strictObject({ wildcard: z.string().min(1).max(limits.pathBytes) }),
+    result: z.object({ paths: z.array(z.string()) }),
+    handle: async ({ grid, caller, query }) => ({
+      paths: await new InputLister(caller.view, grid.gates).matches(query.wildcard),
+    }),
+  }),
+];
