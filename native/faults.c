@@ -7,7 +7,8 @@
 static bool catching;
 static struct sigaction programs_action;
 
-static void pass_on(int signal, siginfo_t *info, void *context) {
+/* The program's handler may leave by longjmp, and ASan would take this frame's guards for the next one's. */
+__attribute__((no_sanitize_address, noinline)) static void pass_on(int signal, siginfo_t *info, void *context) {
   struct sigaction action = programs_action;
   bool is_fault = info->si_code > 0;
   if (action.sa_handler == SIG_IGN && !is_fault) return;

@@ -40,6 +40,12 @@ static uint64_t bytes_mapped(const struct swap *swap) {
   return tally[1];
 }
 
+/* Another thread's munmap may be under way, so only growth shows that the mapping has been made. */
+static bool has_grown(struct swap *swap) {
+  uint64_t before = swap->mapped_bytes;
+  return (swap->mapped_bytes = bytes_mapped(swap)) > before;
+}
+
 static bool may_be_in_call(uint32_t thread, uint64_t number) {
   char doing[16] = {0};
   long fd = KERNEL(SYS_open, caller_path((char[PROC_PATH_BYTES]){0}, &(struct call){.thread = thread}, "/syscall", -1),
@@ -55,9 +61,7 @@ static bool try_to_undo(struct call *call, bool patiently) {
     bool ended = has_ended((int)swap->pinned);
     if (!ended && swap->process == process) {
       uint32_t mapper = swap->mapper.thread;
-      if (patiently && mapper != call->thread && may_be_in_call(mapper, SYS_mmap) &&
-          bytes_mapped(swap) == swap->mapped_bytes)
-        return false;
+      if (patiently && mapper != call->thread && may_be_in_call(mapper, SYS_mmap) && !has_grown(swap)) return false;
       ended = !give_descriptor(call, (int)swap->handle, (int)swap->mapper.arguments[4], swap->close_on_exec);
     }
     if (!ended) {
