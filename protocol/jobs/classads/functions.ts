@@ -87,7 +87,7 @@ const regexp: Apply = ([source, text, options = ''], spend) => {
     spend(MAX_PATTERN_SIZE);
     return ERROR;
   }
-  spend(pattern.programSize() * (1 + text.length / LETTERS_PER_STEP / LETTERS_PER_STEP));
+  spend(pattern.size * (1 + text.length / LETTERS_PER_STEP / LETTERS_PER_STEP));
   return pattern.test(text);
 };
 

@@ -153,7 +153,8 @@ export class Parser {
     for (let count = 0; count <= MAX_SELECTIONS; count++) {
       if (this.#accept('.')) {
         from = { kind: 'select', at, from, ...this.#name('a name after the dot') };
-      } else if (this.#accept('[')) {
+      } else if (from.kind !== 'record' && this.#accept('[')) {
+        // One record straight after another is a missing comma, not an index.
         from = { kind: 'index', at, from, index: this.#expression() };
         this.#require(']');
       } else {
