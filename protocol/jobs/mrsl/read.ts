@@ -1,6 +1,7 @@
 /** Reads a job file in mRSL. docs/mrsl.md describes the language. */
 import { MigError } from '../../errors.ts';
 import type { JobSpec } from '../spec.ts';
+import { decode } from '../text.ts';
 import { type Block, isBlankOrComment, splitBlocks } from './blocks.ts';
 import { readCommands } from './commands.ts';
 import { withoutRepeats } from './files.ts';
@@ -37,12 +38,6 @@ export function emptyJob(): JobSpec {
     verify: [],
     notify: [],
   };
-}
-
-/** Windows PowerShell and Notepad's "Unicode" write UTF-16, with a byte-order mark. */
-function decode(bytes: Uint8Array): string {
-  const mark = Buffer.from(bytes.subarray(0, 2)).toString('hex');
-  return new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8').decode(bytes);
 }
 
 /** What the decoder could not read, or a sign of a binary file. */
