@@ -21,7 +21,7 @@ test.each<[string, string | Buffer]>([
   ['a sep= line', 'sep=|\nsample_id|n\né|007\nb|1.10\n'],
   ['UTF-16', utf16],
   ['UTF-16, big end first', Buffer.from(utf16).swap16()],
-  ['titles, empty rows and columns', 'Study 7, "final",,\n,,,\nn,,,\nsample_id,n,,\né,007,,\n,,,\n\nb,1.10,,a note\n'],
+  ['titles, empty rows and columns', 'Study 7 "final",,,\n,,,\nn,,,\nsample_id,n,,\né,007,,\n,,,\n\nb,1.10,,a note\n'],
   ['quotes and padding', '"Sample\nID" , n\n "é" ,  007\nb,"1.10"\n'],
   ['comments', '# it\'s "made, by hand\nsample_id,n\né,007\n# and\nb,1.10\n'],
   ['a header led by #', '##version 2\n#sample_id\tn\né\t007\nb\t1.10\n'],
