@@ -4,6 +4,8 @@ import { collect, declare } from './jobs/declare.ts';
 const ADD_NOTES = `The command holds the resource's token and is shown only once. It serves any number of nodes at a time.
 The pilot's options, such as --scratch DIR, go at its end: see mig pilot --help.`;
 
+const MIN_PRICE = 'the price of a started CPU-hour, as a number or a formula; 0 is free';
+
 function addResourceCommands(program: Command): void {
   const resource = program.command('resource').description('manage the machines that run jobs');
   const resources = () => import('./jobs/resources.ts');
@@ -15,9 +17,10 @@ function addResourceCommands(program: Command): void {
     .argument('<name>')
     .option('--personal', 'it runs only your jobs; any user may add such a one')
     .option('--group <NAME>', "it takes only these groups' jobs; may be repeated", collect)
-    .option('--sandbox', 'it is less trusted, and takes only jobs that allow that');
+    .option('--sandbox', 'it is less trusted, and takes only jobs that allow that')
+    .option('--min-price <FORMULA>', MIN_PRICE);
   declare(resource, 'list', 'list the resources and their pilots', { work: async () => (await resources()).list });
-  declare(resource, 'set', 'change whose jobs a resource takes', {
+  declare(resource, 'set', 'change whose jobs a resource takes, or its price', {
     examples: ['mig resource set cluster --group physics --group biology', 'mig resource set cluster --everyone'],
     work: async () => (await resources()).set,
   })
@@ -25,7 +28,8 @@ function addResourceCommands(program: Command): void {
     .option('--group <NAME>', 'replace its groups; may be repeated', collect)
     .option('--everyone', 'take it out of its groups')
     .option('--sandbox', 'mark it as less trusted')
-    .option('--no-sandbox', 'take that mark away');
+    .option('--no-sandbox', 'take that mark away')
+    .option('--min-price <FORMULA>', MIN_PRICE);
   const summaries = {
     pause: 'give a resource no new jobs',
     resume: 'give a paused resource jobs again',

@@ -26,6 +26,9 @@ export type JobOptions = Partial<Record<keyof typeof KEYWORD_OF, string | string
   output?: string[];
   env?: string[];
   copy?: boolean;
+  requirements?: string;
+  rank?: string;
+  maxPrice?: string;
 };
 
 const SEPARATOR = /(?<!\\)=/;
@@ -33,7 +36,8 @@ const URL_PART = /(?<=^|(?<!\\)=)https?:\/\/.*/is;
 
 /** As in `mig run`. The matches of a wildcard go in the job's folder, or in NAME. */
 export function inputOption(text: string): Input & { name: string } {
-  const { name, from } = parseInput(text);
+  // In a URL, the # of the placeholder for a job's number would start a fragment.
+  const { name, from } = parseInput(text.replace(URL_PART, (url) => url.replaceAll('{#}', '{%23}')));
   if (typeof from !== 'string') return { from: URL_PART.exec(text)?.[0] ?? text, name };
   if (name === '.' && from !== '' && !hasWildcard(from)) {
     throw new MigError(
@@ -44,7 +48,7 @@ export function inputOption(text: string): Input & { name: string } {
   return { from: from || '.', name: hasWildcard(from) && !SEPARATOR.test(text) ? '.' : name };
 }
 
-function outputOption(text: string, inputs: Input[]): Output {
+export function outputOption(text: string, inputs: Input[]): Output {
   const plainInputs = inputs.flatMap(({ from, name = from, literal }) =>
     URL_PART.test(from) || (hasWildcard(from) && !literal) ? [] : { from, name },
   );
@@ -80,6 +84,7 @@ export function applyOptions(job: JobSpec, options: JobOptions): void {
       }
     }
   }
+  for (const key of ['requirements', 'rank', 'maxPrice'] as const) if (options[key]) job[key] = options[key];
   job.copyInputs ||= options.copy ?? false;
   job.inputs = job.inputs.concat(options.input?.map(inputOption) ?? []);
   job.outputs = job.outputs.concat(options.output?.map((text) => outputOption(text, job.inputs)) ?? []);

@@ -1,7 +1,7 @@
 /** Jobs as people read them. */
-import type { JobDetail, JobSummary, Submitted } from '../../protocol/jobs/api.ts';
+import type { Cost, JobDetail, JobSummary, Submitted } from '../../protocol/jobs/api.ts';
 import type { Statistics } from '../../protocol/jobs/pilot.ts';
-import type { Needs } from '../../protocol/jobs/spec.ts';
+import type { JobSpec, Needs } from '../../protocol/jobs/spec.ts';
 import { formatSize } from '../../protocol/units.ts';
 import { counted } from '../files/text.ts';
 import type { JobSession } from './session.ts';
@@ -9,7 +9,7 @@ import type { JobSession } from './session.ts';
 const CELL_CHARACTERS = 50;
 const MOST_LISTED = 20;
 
-function shortened(text: string): string {
+export function shortened(text: string): string {
   const characters = [...text];
   return characters.length > CELL_CHARACTERS ? `${characters.slice(0, CELL_CHARACTERS - 1).join('')}…` : text;
 }
@@ -23,7 +23,7 @@ export function localTime(iso: string): string {
     .replace('T', ' ');
 }
 
-function clock(seconds: number): string {
+export function clock(seconds: number): string {
   if (seconds < 60) return `${Number(seconds.toFixed(seconds < 10 ? 2 : 0))}s`;
   return Math.floor(seconds / 3600) + new Date(seconds * 1000).toJSON().slice(13, 19);
 }
@@ -70,7 +70,7 @@ export function listRow(job: JobSummary): string[] {
 }
 
 /** The label stands before the first line only. */
-function labelled(label: string, lines: string[]): string[][] {
+export function labelled(label: string, lines: string[]): string[][] {
   const left = lines.length - MOST_LISTED;
   const shown = left > 0 ? [...lines.slice(0, MOST_LISTED), `and ${left} more; --json has them all`] : lines;
   return shown.map((line, index) => [index === 0 ? label : '', line]);
@@ -84,15 +84,45 @@ function transferLines(statistics: Statistics): string[] {
   ];
 }
 
-function historyLine({ at, state, attempt, resource, note }: JobDetail['history'][number]): string {
+/** Without the noise of binary fractions. */
+export function formatPrice(price: number): string {
+  return String(Number(price.toPrecision(12)));
+}
+
+function describeCost({ wallSeconds, cpuSeconds, peakMemoryBytes, bytesFetched, bytesSent, price }: Cost): string {
+  const parts = [
+    `ran ${clock(wallSeconds)}`,
+    `CPU ${clock(cpuSeconds)}`,
+    peakMemoryBytes && `memory ${formatSize(peakMemoryBytes)}`,
+    bytesFetched && `fetched ${formatSize(bytesFetched)}`,
+    bytesSent && `sent ${formatSize(bytesSent)}`,
+    price && `price ${formatPrice(price)}`,
+  ];
+  return parts.filter(Boolean).join(', ');
+}
+
+function historyLine({ at, state, attempt, resource, note, cost }: JobDetail['history'][number]): string {
   const where = [attempt && `attempt ${attempt}`, resource && `on ${resource}`].filter(Boolean).join(' ');
-  return `${localTime(at)}  ${state.padEnd('EXECUTING'.length)}  ${[where, note].filter(Boolean).join(': ')}`;
+  const what = [[where, note].filter(Boolean).join(': '), cost && `(${describeCost(cost)})`].filter(Boolean).join(' ');
+  return `${localTime(at)}  ${state.padEnd('EXECUTING'.length)}  ${what}`;
+}
+
+const moved = (from: string, to = from) => (from === to ? from : `${from} -> ${to}`);
+
+/** A URL's password and query may be secrets. */
+export function inputLine({ from, name }: JobSpec['inputs'][number]): string {
+  return moved(from.replace(/^(https?:\/\/)(?:[^/]*@)?([^?]*).*/is, '$1$2'), name);
+}
+
+export function outputLine({ name, to }: JobSpec['outputs'][number]): string {
+  return moved(name, to);
 }
 
 export function detailRows(job: JobDetail): string[][] {
   const { spec, statistics, exitCodes } = job;
   const facts = {
     id: job.id,
+    campaign: job.campaign && `${job.campaign}, step ${job.step}`,
     name: job.name,
     project: job.project,
     user: job.user,
@@ -100,6 +130,9 @@ export function detailRows(job: JobDetail): string[][] {
     reason: job.reason,
     verified: job.verified,
     needs: describeNeeds(spec.needs),
+    requires: spec.requirements,
+    rank: spec.rank,
+    'max price': spec.maxPrice,
     resource: job.resource,
     ran: runTime(job),
     memory: statistics?.peakMemoryBytes && `${formatSize(statistics.peakMemoryBytes)} at most`,
@@ -107,21 +140,12 @@ export function detailRows(job: JobDetail): string[][] {
   const commands = spec.commands.flatMap((command, index) =>
     `${command}${index in exitCodes ? `  (exit ${exitCodes[index]})` : ''}`.split('\n'),
   );
-  const moved = (from: string, to = from) => (from === to ? from : `${from} -> ${to}`);
-  // A URL's password and query may be secrets.
-  const shown = (from: string) => from.replace(/^(https?:\/\/)(?:[^/]*@)?([^?]*).*/is, '$1$2');
   return [
     ...Object.entries(facts).flatMap(([label, value]) => (value ? [[label, value]] : [])),
     ...labelled('fetched', statistics ? transferLines(statistics) : []),
     ...labelled('commands', commands),
-    ...labelled(
-      'inputs',
-      spec.inputs.map(({ from, name }) => moved(shown(from), name)),
-    ),
-    ...labelled(
-      'outputs',
-      spec.outputs.map(({ name, to }) => moved(name, to)),
-    ),
+    ...labelled('inputs', spec.inputs.map(inputLine)),
+    ...labelled('outputs', spec.outputs.map(outputLine)),
     ...job.history.map((event, index) => [index === 0 ? 'history' : '', historyLine(event)]),
   ];
 }

@@ -9,6 +9,7 @@ interface ResourceOptions {
   group?: string[];
   everyone?: boolean;
   sandbox?: boolean;
+  minPrice?: string;
 }
 
 function printKey(session: JobSession, key: ResourceKey): void {
@@ -18,8 +19,8 @@ function printKey(session: JobSession, key: ResourceKey): void {
   }
 }
 
-export const add: Work<ResourceOptions> = async (session, [name = ''], { personal, group, sandbox }) =>
-  printKey(session, await session.api.addResource({ name, personal, groups: group, sandbox }));
+export const add: Work<ResourceOptions> = async (session, [name = ''], { personal, group, sandbox, minPrice }) =>
+  printKey(session, await session.api.addResource({ name, personal, groups: group, sandbox, minPrice }));
 
 export const renew: Work = async (session, [name = '']) => printKey(session, await session.api.renewResource(name));
 
@@ -32,10 +33,11 @@ function pilotState({ bannedUntil, problem, draining, confined, machine }: Resou
   );
 }
 
-function resourceRows({ name, owner, groups, sandbox, paused, pilots }: ResourceInfo): string[][] {
+function resourceRows({ name, owner, groups, sandbox, minPrice, paused, pilots }: ResourceInfo): string[][] {
   const serves =
     (owner ? `only ${owner}` : groups.map((group) => (group === 'Generic' ? 'everyone' : group)).join(', ')) +
-    (sandbox ? ' (sandbox)' : '');
+    (sandbox ? ' (sandbox)' : '') +
+    (minPrice && minPrice !== '0' ? `, at the price ${minPrice}` : '');
   const pause = paused ? 'paused, ' : '';
   if (pilots.length === 0) return [[name, serves, '', '', '', `${pause}no pilot`]];
   return pilots.map((pilot) => [
@@ -61,12 +63,12 @@ async function change(session: JobSession, name: string, changes: ResourceChange
   session.print([{ name, ...changes }], () => [[said]]);
 }
 
-export const set: Work<ResourceOptions> = (session, [name = ''], { group, everyone, sandbox }) => {
+export const set: Work<ResourceOptions> = (session, [name = ''], { group, everyone, sandbox, minPrice }) => {
   if (group && everyone) throw new MigError('usage', 'give --group or --everyone, not both');
   const groups = everyone ? [] : group;
-  if (!groups && sandbox === undefined)
-    throw new MigError('usage', 'say what to change: --group, --everyone, --sandbox or --no-sandbox');
-  return change(session, name, { groups, sandbox }, `Changed ${name}.`);
+  if (!groups && sandbox === undefined && minPrice === undefined)
+    throw new MigError('usage', 'say what to change: --group, --everyone, --sandbox, --no-sandbox or --min-price');
+  return change(session, name, { groups, sandbox, minPrice }, `Changed ${name}.`);
 };
 
 export const pause: Work = (session, [name = '']) =>

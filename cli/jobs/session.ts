@@ -52,14 +52,18 @@ export function runJobSession<Options>(
 }
 
 /** Each once. They may come as one word with line breaks, as from a quoted `$(mig submit …)`. */
-export async function readIds(operands: string[]): Promise<string[]> {
+async function readIds(operands: string[]): Promise<string[]> {
   const piped = operands.includes('-') ? await text(process.stdin) : '';
   const ids = operands.flatMap((operand) => (operand === '-' ? piped : operand).match(/\S+/g) ?? []);
   if (ids.length === 0) throw new MigError('usage', 'no job id was given; mig status lists them');
   return [...new Set(ids)];
 }
 
-/** So that `last` stays one job through several requests, or a repeated one. */
+/** So that `last` stays one job or campaign through several requests, or a repeated one. */
 export async function pinned({ api }: JobSession, id: string): Promise<string> {
-  return id === 'last' ? (await api.job(id)).id : id;
+  return id === 'last' ? api.last() : id.replace(/^C(?=\d+$)/, 'c');
+}
+
+export async function pinnedIds(session: JobSession, operands: string[]): Promise<string[]> {
+  return [...new Set(await Promise.all((await readIds(operands)).map((id) => pinned(session, id))))];
 }

@@ -1,24 +1,26 @@
-import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
-import { lastStatusOf } from '../../protocol/http/transient.ts';
-import type { Submitted } from '../../protocol/jobs/api.ts';
+import { MigError } from '../../protocol/errors.ts';
 import { shellQuote } from '../../protocol/jobs/bootstrap.ts';
+import type { CampaignError } from '../../protocol/jobs/campaign/errors.ts';
 import { emptyJob } from '../../protocol/jobs/mrsl/read.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { quoted } from '../files/text.ts';
+import type { CampaignOptions } from './campaign-options.ts';
 import { readJobFile, reportFindings } from './job-files.ts';
 import { applyOptions, type JobOptions } from './job-options.ts';
-import { printSubmitted } from './render.ts';
-import { hasWindowsShebang, send, sendOption } from './send.ts';
+import { queueCampaign, queueJobs } from './queue.ts';
+import { addLocalInput, jobsIn, type Reading } from './reading.ts';
+import { send, sendOption } from './send.ts';
 import type { JobSession } from './session.ts';
 import { waitFor } from './wait.ts';
 
-interface SubmitOptions extends JobOptions {
+interface SubmitOptions extends JobOptions, CampaignOptions {
   send?: string[];
   key?: string;
   wait?: boolean;
   check?: boolean;
+  dryRun?: boolean;
+  schema?: boolean;
 }
 
 const RESERVED_WORD = /^(if|then|elif|else|fi|for|select|while|until|do|done|case|in|esac|function|time|coproc)$/;
@@ -41,74 +43,80 @@ function jobFromWords(session: JobSession, [program = '', ...rest]: string[]): J
   return { ...emptyJob(), commands: [[first, ...rest.map(shellQuote)].join(' ')] };
 }
 
-async function jobsFromFiles(session: JobSession, files: string[]): Promise<JobSpec[]> {
-  const jobs: JobSpec[] = [];
+async function readFiles(session: JobSession, files: string[]): Promise<Reading[]> {
+  const readings: Reading[] = [];
   for (const file of files) {
     const reading = await readJobFile(session, file);
     reportFindings(session, file, reading?.findings ?? [], false);
-    if (reading?.job) jobs.push(reading.job);
+    if (reading?.job || reading?.campaign) readings.push(reading);
   }
-  if (jobs.length === files.length) return jobs;
+  if (readings.length === files.length) return readings;
   const hint = files[0] === '-' || existsSync(files[0] ?? '') ? '' : '. To submit a command, put -- before it';
   throw new MigError('not-submitted', `nothing was submitted${hint}`);
 }
 
-async function check(session: JobSession, files: string[], options: JobOptions): Promise<void> {
-  for (const file of files) {
-    const reading = await readJobFile(session, file);
-    if (!reading) continue;
-    const { job, findings } = reading;
-    const wellFormed = findings.every(({ level }) => level !== 'error');
-    if (!wellFormed) process.exitCode = 1;
-    if (job) applyOptions(job, options);
-    if (!session.json) reportFindings(session, file, findings, true);
-    const verdict = job ? 'well-formed' : wellFormed ? 'well-formed, but would be refused' : 'not well-formed';
-    session.print([{ file, wellFormed, findings, job }], () => [[`${file}: ${verdict}`]]);
+/** Applies the options. Gives a campaign if the files or the options make one; plain jobs do not load that code. */
+async function prepare(session: JobSession, readings: Reading[], options: SubmitOptions) {
+  const { each, columns, atOnce, after, expires, requirements, rank, maxPrice } = options;
+  if (readings.some(({ campaign }) => campaign) || (each ?? columns ?? atOnce ?? after ?? expires) !== undefined) {
+    return (await import('./campaign-options.ts')).campaignOf(session, readings, options);
   }
+  const jobs = readings.flatMap(jobsIn);
+  for (const job of jobs) applyOptions(job, options);
+  if (requirements ?? rank ?? maxPrice) {
+    jobs.forEach((await import('../../protocol/jobs/campaign/job-expressions.ts')).checkExpressions);
+  }
+  return undefined;
 }
 
-async function queue({ api }: JobSession, jobs: JobSpec[], files: string[], key: string): Promise<Submitted['jobs']> {
+async function check(session: JobSession, file: string | undefined, reading: Reading, options: SubmitOptions) {
+  const { findings } = reading;
+  const isAccepted = Boolean(reading.job ?? reading.campaign);
+  const campaign = isAccepted ? await prepare(session, [reading], options) : undefined;
   try {
-    return await api.submit({ key, jobs });
+    if (campaign) (await import('./dry-run.ts')).checkJobs(campaign);
   } catch (error) {
-    const [, number, cause] = /^job (\d+) of \d+: (.*)/s.exec(messageOf(error)) ?? [];
-    const file = files[Number(number) - 1];
-    if (codeOf(error) === 'bad-job' && file) throw new MigError('bad-job', `${quoted(file)}: ${cause}`);
-    if (codeOf(error) !== 'unreachable') throw error;
-    if (lastStatusOf(error) === 429) {
-      throw new MigError('queue-full', `${messageOf(error)}. Nothing was submitted; wait for room with --patience 1h`);
-    }
-    throw new MigError(
-      'unconfirmed',
-      `${messageOf(error)}. Check that the server is running, and repeat the command with --key ${shellQuote(key)}, which makes no duplicate`,
-    );
+    const line = reading.lineOf?.((error as CampaignError).path ?? []);
+    if (!line || !(error instanceof MigError)) throw error;
+    findings.push({ level: 'error', line, message: error.message });
   }
+  const wellFormed = findings.every(({ level }) => level !== 'error');
+  if (!wellFormed) process.exitCode = 1;
+  if (file && !session.json) reportFindings(session, file, findings, true);
+  const verdict = !wellFormed ? 'not well-formed' : isAccepted ? 'well-formed' : 'well-formed, but would be refused';
+  const meaning = campaign ? { campaign } : { job: reading.job };
+  session.print([{ file, wellFormed, findings, ...meaning }], () => [[file ? `${file}: ${verdict}` : verdict]]);
 }
 
 export async function submit(session: JobSession, operands: string[], options: SubmitOptions): Promise<void> {
+  if (options.schema) return console.log(JSON.stringify((await import('./workflow/schema.ts')).jsonSchema(), null, 2));
   const { files, words } = splitOperands(operands);
   if (words ? files.length > 0 : files.length === 0) {
     throw new MigError('usage', 'give either job files (mig submit job.mRSL) or a command (mig submit -- uname -a)');
   }
-  const localFiles = options.send?.map(sendOption) ?? [];
-  if (options.check && !words) return check(session, files, options);
-  const jobs = words ? [jobFromWords(session, words)] : await jobsFromFiles(session, files);
-  for (const job of jobs) applyOptions(job, options);
-  if (options.check) return session.print([{ wellFormed: true, findings: [], job: jobs[0] }], () => [['well-formed']]);
-
-  for (const { path } of localFiles) {
-    if (!(await hasWindowsShebang(path))) continue;
-    session.notify(
-      `the #! line of ${quoted(path)} ends in a carriage return, so it will not start. Convert it with dos2unix`,
-    );
+  if ([...files, ...(options.each ?? [])].filter((file) => /^(\w+=@)?-$/.test(file)).length > 1) {
+    throw new MigError('usage', 'standard input (-) can be read only once');
   }
-  const sent = await Promise.all(localFiles.map((file) => send(session.files.home, file)));
-  for (const job of jobs) job.inputs.push(...sent);
-  const submitted = await queue(session, jobs, files, options.key ?? randomUUID());
-  printSubmitted(session, submitted);
-  if (options.wait)
-    await waitFor(
-      session,
-      submitted.map(({ id }) => id),
-    );
+  const localFiles = options.send?.map((text) => sendOption(text)) ?? [];
+  if (options.check && !words) {
+    for (const file of files) {
+      const reading = await readJobFile(session, file);
+      if (reading) await session.files.attempt(file, () => check(session, file, reading, options));
+    }
+    return;
+  }
+  const readings = words ? [{ job: jobFromWords(session, words), findings: [] }] : await readFiles(session, files);
+  if (options.check) return check(session, undefined, readings[0] as Reading, options);
+
+  const locals = readings.flatMap((reading: Reading) => reading.localInputs?.() ?? []);
+  const campaign = await prepare(session, readings, options);
+  const jobs = campaign ? jobsIn({ campaign }) : readings.flatMap(jobsIn);
+  const sent = jobs.flatMap((job) => localFiles.map((file) => addLocalInput(job, file)));
+  if (options.dryRun) return (await import('./dry-run.ts')).dryRun(session, campaign ?? jobs);
+
+  await send(session, locals.concat(sent));
+  const ids = await (campaign
+    ? queueCampaign(session, campaign, options.key)
+    : queueJobs(session, jobs, files, options.key));
+  if (options.wait) await waitFor(session, ids);
 }
