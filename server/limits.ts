@@ -1,3 +1,5 @@
+import { MOST_SUBMISSION_BYTES } from '../protocol/jobs/campaign/limits.ts';
+
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
@@ -26,7 +28,7 @@ export const limits = {
   stallMs: 120_000,
   /** A job may compute for minutes between two reads. */
   keepAliveMs: 600_000,
-  submissionBytes: 64 * MiB,
+  submissionBytes: MOST_SUBMISSION_BYTES,
   /** A commit, and the last of the logs. */
   reportBytes: 72 * MiB,
   /** Any other JSON. */

@@ -1,8 +1,10 @@
 /** Hands a submission to the server, and prints the ids that it gives. */
+
 import { randomUUID } from 'node:crypto';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
 import { lastStatusOf } from '../../protocol/http/transient.ts';
 import { shellQuote } from '../../protocol/jobs/bootstrap.ts';
+import { MOST_SUBMISSION_BYTES } from '../../protocol/jobs/campaign/limits.ts';
 import type { CampaignSpec } from '../../protocol/jobs/campaign/model.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { formatSize } from '../../protocol/units.ts';
@@ -10,8 +12,6 @@ import { quoted } from '../files/text.ts';
 import { printSubmitted } from './render.ts';
 import { printCampaignSubmitted } from './render-campaign.ts';
 import type { JobSession } from './session.ts';
-
-const MOST_SUBMISSION_BYTES = 64 * 1024 * 1024;
 
 function explained(error: unknown, key: string): unknown {
   if (codeOf(error) !== 'unreachable') return error;

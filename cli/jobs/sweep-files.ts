@@ -1,7 +1,9 @@
 /** The tables and lists that a sweep takes its values from, named by `--each` or in a workflow. */
+
 import { MigError } from '../../protocol/errors.ts';
 import { MOST_JOBS } from '../../protocol/jobs/campaign/limits.ts';
 import type { Table } from '../../protocol/jobs/campaign/model.ts';
+import { PLACEHOLDER } from '../../protocol/jobs/campaign/pattern.ts';
 import { likelyMeant } from '../../protocol/jobs/mrsl/findings.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { nameOf } from '../../protocol/jobs/tables/names.ts';
@@ -9,8 +11,6 @@ import { listed, readList, readTable } from '../../protocol/jobs/tables/read.ts'
 import { LineError, MOST_TABLE_BYTES } from '../../protocol/jobs/tables/text.ts';
 import { formatSize } from '../../protocol/units.ts';
 
-/** `{{name}}` and `${name}` are none. */
-const PLACEHOLDER = /\{\{\w+(?::[a-z]+)?\}\}|(?<!\$)\{([A-Za-z_]\w*)(?::[a-z]+)?\}/g;
 const MOST_WARNINGS = 3;
 
 export interface Source {
@@ -50,8 +50,8 @@ export function columnsWanted(job: JobSpec, variables: string[]): string[] {
     job.environment.map(({ value }) => value),
     job.verify,
   ].flat();
-  const names = new Set(Array.from(texts.join('\n').matchAll(PLACEHOLDER), ([, name = '']) => name.toLowerCase()));
-  for (const variable of ['', ...variables]) names.delete(variable.toLowerCase());
+  const names = new Set(Array.from(texts.join('\n').matchAll(PLACEHOLDER), ([, , name = '']) => name.toLowerCase()));
+  for (const variable of ['', '#', ...variables]) names.delete(variable.toLowerCase());
   return [...names];
 }
 

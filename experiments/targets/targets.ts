@@ -7,6 +7,7 @@ import { format, formatSpread, threeDigits } from '../report/format.ts';
 import type { Findings, Row } from '../report/report.ts';
 import { spreadOf } from '../report/statistics.ts';
 import { select } from '../select.ts';
+import { CAMPAIGN_TARGETS } from './campaigns.ts';
 import { COST_TARGETS } from './costs.ts';
 import { JOB_TARGETS } from './jobs.ts';
 import { PROGRAM_TARGETS } from './programs.ts';
@@ -20,6 +21,7 @@ export const TARGETS = [
   ...WRITE_TARGETS,
   ...COST_TARGETS,
   ...JOB_TARGETS,
+  ...CAMPAIGN_TARGETS,
   SERVER_TARGET,
   ...PROGRAM_TARGETS,
 ];

@@ -14,6 +14,8 @@ export function check<T>(schema: z.ZodType<T>, value: unknown, subject: string):
 
 /** No body at all is read as `{}`. */
 export async function readJson(reply: FastifyReply, mostBytes: number, metrics: Metrics): Promise<unknown> {
+  // A body that came with the head is parsed only after the handler has been called.
+  await new Promise(process.nextTick);
   const body = Buffer.concat(await new RequestBody(reply.raw, { mostBytes }, metrics).readAll());
   return body.length === 0 ? {} : parseJson(body, 'the body');
 }

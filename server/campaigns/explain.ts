@@ -9,7 +9,7 @@ import { openJobsOf } from './control.ts';
 export async function explainCampaign(grid: Grid, { id, state, course }: CampaignRecord): Promise<Explanation> {
   const only = (summary: string): Explanation => ({ state, summary, resources: [] });
   const campaign = grid.campaigns.live.get(id);
-  if (!campaign) return only(`the campaign has ended as ${state}${course.reason ? `: ${course.reason}` : ''}`);
+  if (!campaign) return only(course.reason ?? 'the campaign has ended');
   if (state === 'FROZEN') return only('the campaign is frozen, and waits until it is thawed');
   if (course.awaited.length > 0) return only(`the campaign waits for ${course.awaited.join(', ')} to finish`);
 

@@ -51,12 +51,11 @@ function makeJob(grid: Grid, { record }: LiveCampaign, step: LiveStep, item: num
   const filled: JobSpec = text.includes(CAMPAIGN_MARK)
     ? JSON.parse(text.replaceAll(CAMPAIGN_MARK, campaignId(record)))
     : given;
-  const spec = { ...filled, project: filled.project ?? record.project };
+  const spec = filled.project || !record.project ? filled : { ...filled, project: record.project };
   const job = queuedJob(record.owner, spec, requirementsOf(grid, record.owner, spec));
-  return {
-    spec,
-    job: { ...job, submittedAt: record.submittedAt, place: { campaign: record.id, step: step.name, item } },
-  };
+  job.submittedAt = record.submittedAt;
+  job.place = { campaign: record.id, step: step.name, item };
+  return { spec, job };
 }
 
 async function makeJobs(grid: Grid, campaign: LiveCampaign, step: LiveStep, count: number): Promise<void> {

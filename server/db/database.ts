@@ -11,6 +11,7 @@ import Sqlite from 'libsql';
 import { LRUCache } from 'lru-cache';
 import { MigError, messageOf } from '../../protocol/errors.ts';
 import { syncPaths } from '../system/durable.ts';
+import { SharedRuns } from '../system/shared-runs.ts';
 import { migrations } from './migrations.ts';
 import type { Tables } from './tables.ts';
 
@@ -31,11 +32,15 @@ function connect(path: string): SqliteDatabase {
     pragma busy_timeout = 5000;
     pragma journal_mode = wal;
     pragma synchronous = normal;
+    pragma temp_store = memory;
     pragma foreign_keys = on;
     pragma case_sensitive_like = on;`);
   const statements = new LRUCache<string, SqliteStatement>({
     max: 200,
-    memoMethod: (text) => connection.prepare(text) as SqliteStatement,
+    memoMethod(text) {
+      const statement = connection.prepare(text) as SqliteStatement;
+      return Object.defineProperty(statement, 'reader', { value: statement.reader });
+    },
   });
   return {
     prepare: (text) => statements.memo(text),
@@ -47,11 +52,17 @@ function connect(path: string): SqliteDatabase {
   };
 }
 
+interface Waiter {
+  work(sql: Sql): Promise<unknown>;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
 export class Database {
   readonly sql: Sql;
   readonly #logFd: number;
-  #flushing: Promise<unknown> = Promise.resolve();
-  #nextFlush?: Promise<void>;
+  readonly #flushes = new SharedRuns(() => flushFile(this.#logFd));
+  readonly #waiters: Waiter[] = [];
 
   private constructor(sql: Sql, logFd: number) {
     this.sql = sql;
@@ -72,22 +83,37 @@ export class Database {
     }
   }
 
+  /**
+   * All or nothing. Those that are asked for in one turn of the event loop share a commit, and so the pages that it
+   * writes. If one of them fails, each is tried again alone, so `work` must be safe to repeat after a rollback.
+   */
   transaction<T>(work: (sql: Sql) => Promise<T>): Promise<T> {
-    return this.sql.transaction().execute(work);
+    return new Promise((resolve, reject) => {
+      if (this.#waiters.push({ work, resolve, reject }) === 1)
+        setImmediate(() => this.#commit(this.#waiters.splice(0)));
+    });
+  }
+
+  async #commit(waiters: Waiter[]): Promise<void> {
+    const results: unknown[] = [];
+    try {
+      await this.sql.transaction().execute(async (sql) => {
+        for (const { work } of waiters) results.push(await work(sql));
+      });
+      for (const [index, { resolve }] of waiters.entries()) resolve(results[index]);
+    } catch (error) {
+      if (waiters.length === 1) waiters[0]?.reject(error);
+      else for (const waiter of waiters) await this.#commit([waiter]);
+    }
   }
 
   /** Makes durable what has been committed so far. */
   flush(): Promise<void> {
-    this.#nextFlush ??= this.#flushing.then(() => {
-      this.#nextFlush = undefined;
-      const flushed = flushFile(this.#logFd);
-      this.#flushing = flushed.catch(() => {});
-      return flushed;
-    });
-    return this.#nextFlush;
+    return this.#flushes.join();
   }
 
   async close(): Promise<void> {
+    await this.transaction(async () => {});
     await this.flush();
     closeSync(this.#logFd);
     await this.sql.destroy();

@@ -75,6 +75,12 @@ export class RequestBody {
   }
 
   async readAll(): Promise<Buffer[]> {
+    const request = this.#response.req;
+    // A short body has mostly come with its head, and an iterator would cost more than all else that is done with it.
+    if (request.readableLength === declaredLength(request) && request.readableLength > 0 && !this.#expected.sha256) {
+      this.#metrics.receivedBytes += request.readableLength;
+      return [request.read()];
+    }
     let all: Buffer[] = [];
     for await (const { chunks } of this.batches(Number.POSITIVE_INFINITY)) all = chunks;
     return all;

@@ -1,5 +1,5 @@
 /** The attempts that are running, and the tokens that stand for them. */
-import { createHmac, hash, randomBytes, timingSafeEqual } from 'node:crypto';
+import { createHmac, hash, randomUUID, timingSafeEqual } from 'node:crypto';
 import type { Assignment, Statistics } from '../../protocol/jobs/pilot.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { Refusal } from '../errors.ts';
@@ -69,8 +69,9 @@ export class Attempts {
     return this.#byJob.size;
   }
 
+  /** It starts with the time, so that new rows lie together. */
   newId(): string {
-    return randomBytes(10).toString('hex');
+    return Date.now().toString(16) + randomUUID().slice(-9);
   }
 
   /** Derived, so that it can be sent again after a restart without being stored. */
@@ -83,7 +84,9 @@ export class Attempts {
   }
 
   tenantFor(owner: string, pilot: Pilot): string {
-    return this.#sign('tenant', owner, pilot.resource, pilot.id).slice(0, 32);
+    if (pilot.tenant?.owner !== owner)
+      pilot.tenant = { owner, alias: this.#sign('tenant', owner, pilot.resource, pilot.id).slice(0, 32) };
+    return pilot.tenant.alias;
   }
 
   withToken(token: string): Attempt | undefined {

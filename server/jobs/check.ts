@@ -30,8 +30,20 @@ export function requirementsOf(grid: Grid, user: string, spec: JobSpec): string 
   const { needs, fill, architecture, platform, resources, sandbox, runtimeEnvironments } = spec;
   const { requirements, rank, fuzzyRank, maxPrice } = spec;
   const groups = groupsFor(grid, user, spec.groups);
-  const stated = { needs, fill, architecture, platform, resources, groups, sandbox, runtimeEnvironments };
-  return JSON.stringify({ ...stated, requirements, rank, fuzzyRank, maxPrice } satisfies Requirements);
+  return JSON.stringify({
+    needs,
+    fill,
+    architecture,
+    platform,
+    resources,
+    groups,
+    sandbox,
+    runtimeEnvironments,
+    requirements,
+    rank,
+    fuzzyRank,
+    maxPrice,
+  } satisfies Requirements);
 }
 
 export function isKnownEnvironment(grid: Grid, name: string): boolean {

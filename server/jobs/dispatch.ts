@@ -16,7 +16,7 @@ import { InputLister } from './inputs.ts';
 import { after, type Job } from './job.ts';
 import { badJob, fillPlaceholders } from './names.ts';
 import { tidyOutputs } from './outputs.ts';
-import { findJob, readSpec, updateJob } from './records.ts';
+import { findQueued, insertAttempt, updateJob } from './records.ts';
 
 /** How long an assignment that is ready waits for others to share its reply. */
 const GATHER_MS = 10;
@@ -78,10 +78,7 @@ async function begin(
   await grid.database.transaction(async (sql) => {
     await updateJob(sql, queued, job);
     const stored = JSON.stringify({ ...assignment, token: undefined });
-    await sql
-      .insertInto('attempts')
-      .values({ id, job: job.id, resource, pilot: pilot.id, node, assignment: stored })
-      .execute();
+    await insertAttempt(sql, { id, job: job.id, resource, pilot: pilot.id, node, assignment: stored });
   });
   grid.queue.remove(job.id);
   grid.attempts.add(new Attempt(job, spec, assignment, pilot, claim));
@@ -92,10 +89,11 @@ async function begin(
 
 /** False if no attempt came of it. */
 async function prepare(grid: Grid, waiting: Waiting, host: Host, claim: Claim): Promise<boolean> {
-  const job = await findJob(grid.database.sql, waiting.id);
-  if (job?.state !== 'QUEUED') return false;
+  const found = await findQueued(grid.database.sql, waiting.id);
+  if (!found) return false;
+  const { job } = found;
   if (grid.campaigns.holds(job)) return freezeQueued(grid, job).then(() => false);
-  const spec = fillPlaceholders(await readSpec(grid.database.sql, job.id), job.id);
+  const spec = fillPlaceholders(found.spec, job.id);
   let assignment: Assignment;
   try {
     assignment = await assign(grid, job, spec, host, claim);

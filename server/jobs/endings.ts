@@ -7,7 +7,7 @@ import type { Attempt } from './attempts.ts';
 import type { Grid } from './grid.ts';
 import { after, asWaiting, type Budget, hasEnded, type Job, summaryOf } from './job.ts';
 import { fillPlaceholders } from './names.ts';
-import { readSpec, updateJob } from './records.ts';
+import { closeAttempt, readSpec, updateJob } from './records.ts';
 import { leaveResults } from './results.ts';
 import { addUsage, costOf } from './usage.ts';
 
@@ -130,7 +130,7 @@ export async function endAttempt(grid: Grid, attempt: Attempt, outcome: Outcome)
   const cost = costOf(attempt, statistics, hasEnded(CONSEQUENCES[ending].state));
   const job = await jobAfter(grid, attempt, { ...outcome, statistics }, cost);
   await save(grid, attempt.job, job, attempt.spec, async (sql) => {
-    await sql.updateTable('attempts').set({ ending, assignment: null }).where('id', '=', attempt.id).execute();
+    await closeAttempt(sql, { id: attempt.id, ending });
     await addUsage(sql, job, cost);
   });
 

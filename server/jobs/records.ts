@@ -3,27 +3,36 @@ import { type RawBuilder, sql as raw, type Selectable } from 'kysely';
 import { type JobState, PENDING_STATES } from '../../protocol/jobs/api.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import type { Sql } from '../db/database.ts';
-import { type JobsTable, STANDING } from '../db/tables.ts';
+import { prepared } from '../db/prepared.ts';
+import { type JobsTable, STANDING, type Tables } from '../db/tables.ts';
 import type { Job } from './job.ts';
 
 /** Well within the number of parameters that one statement may have. */
 const ROWS_AT_ONCE = 500;
+
+/** Keeps the planner from the indexes by state. To weigh the partial one, it would plan anew for each value. */
+const UNINDEXED_STATE = raw<JobState>`state || ''`;
 
 export function* batchesOf<T>(rows: T[]): Generator<T[]> {
   for (let start = 0; start < rows.length; start += ROWS_AT_ONCE) yield rows.slice(start, start + ROWS_AT_ONCE);
 }
 
 function fromRow(row: Selectable<JobsTable>): Job {
-  const { name, project, resource, submitted_at, changed_at, course, campaign, step, item, standing, ...same } = row;
+  const { id, owner, command, requirements, state, attempts, campaign } = row;
   return {
-    ...same,
-    place: campaign === null ? undefined : { campaign, step: step as string, item: item as number },
-    name: name ?? undefined,
-    project: project ?? undefined,
-    resource: resource ?? undefined,
-    submittedAt: submitted_at,
-    changedAt: changed_at,
-    course: JSON.parse(course),
+    id,
+    owner,
+    name: row.name ?? undefined,
+    project: row.project ?? undefined,
+    command,
+    requirements,
+    state,
+    attempts,
+    resource: row.resource ?? undefined,
+    submittedAt: row.submitted_at,
+    changedAt: row.changed_at,
+    course: JSON.parse(row.course),
+    place: campaign === null ? undefined : { campaign, step: row.step as string, item: row.item as number },
   };
 }
 
@@ -37,6 +46,21 @@ export async function readSpec(sql: Sql, id: number): Promise<JobSpec> {
   return JSON.parse(spec);
 }
 
+const selectQueued = prepared((sql, { id }: { id: number }) =>
+  sql
+    .selectFrom('jobs')
+    .innerJoin('specs', 'job', 'id')
+    .selectAll('jobs')
+    .select('spec')
+    .where('id', '=', id)
+    .where(UNINDEXED_STATE, '=', 'QUEUED'),
+);
+
+export async function findQueued(sql: Sql, id: number): Promise<{ job: Job; spec: JobSpec } | undefined> {
+  const [row] = (await selectQueued(sql, { id })).rows;
+  return row && { job: fromRow(row), spec: JSON.parse(row.spec) };
+}
+
 export interface NewJob {
   job: Omit<Job, 'id'>;
   spec: JobSpec;
@@ -45,41 +69,64 @@ export interface NewJob {
 export async function insertJobs(sql: Sql, jobs: NewJob[]): Promise<Job[]> {
   const inserted: Job[] = [];
   for (const batch of batchesOf(jobs)) {
-    const rows = batch.map(({ job: { submittedAt, changedAt, course, name, project, place, ...same } }) => ({
-      ...same,
-      ...place,
-      name: name ?? null,
-      project: project ?? null,
-      submitted_at: submittedAt,
-      changed_at: changedAt,
-      course: JSON.stringify(course),
+    const rows = batch.map(({ job }) => ({
+      owner: job.owner,
+      name: job.name ?? null,
+      project: job.project ?? null,
+      command: job.command,
+      requirements: job.requirements,
+      state: job.state,
+      attempts: job.attempts,
+      submitted_at: job.submittedAt,
+      changed_at: job.changedAt,
+      course: JSON.stringify(job.course),
+      campaign: job.place?.campaign ?? null,
+      step: job.place?.step ?? null,
+      item: job.place?.item ?? null,
     }));
     // Ids rise with the rows, though they need not be returned in that order.
     const returned = await sql.insertInto('jobs').values(rows).returning('id').execute();
     const ids = returned.map(({ id }) => id).sort((a, b) => a - b);
     const specs = batch.map(({ spec }, index) => ({ job: ids[index] as number, spec: JSON.stringify(spec) }));
     await sql.insertInto('specs').values(specs).execute();
-    inserted.push(...batch.map(({ job }, index) => ({ ...job, id: ids[index] as number })));
+    inserted.push(...batch.map(({ job }, index) => Object.assign(job, { id: ids[index] as number })));
   }
   return inserted;
 }
 
+type Change = Pick<Job, 'id' | 'state' | 'attempts' | 'resource' | 'changedAt'> & {
+  course: string;
+  stateBefore: JobState;
+  attemptsBefore: number;
+};
+
+const changeJob = prepared(
+  (sql, { id, state, attempts, resource, changedAt, course, stateBefore, attemptsBefore }: Change) =>
+    sql
+      .updateTable('jobs')
+      .set({ state, attempts, resource, changed_at: changedAt, course })
+      .where('id', '=', id)
+      .where(UNINDEXED_STATE, '=', stateBefore)
+      .where('attempts', '=', attemptsBefore),
+);
+
 /** Every change of state goes through here, fenced by the state and the attempt that it starts from. */
-export async function updateJob(
-  sql: Sql,
-  before: Job,
-  { state, attempts, resource, changedAt, course }: Job,
-): Promise<void> {
-  const { numUpdatedRows } = await sql
-    .updateTable('jobs')
-    .set({ state, attempts, resource: resource ?? null, changed_at: changedAt, course: JSON.stringify(course) })
-    .where('id', '=', before.id)
-    .where('state', '=', before.state)
-    .where('attempts', '=', before.attempts)
-    .executeTakeFirstOrThrow();
-  if (numUpdatedRows !== 1n)
+export async function updateJob(sql: Sql, before: Job, job: Job): Promise<void> {
+  const { id, state, attempts, resource, changedAt } = job;
+  const [course, stateBefore, attemptsBefore] = [JSON.stringify(job.course), before.state, before.attempts];
+  const change = { id, state, attempts, resource, changedAt, course, stateBefore, attemptsBefore };
+  if ((await changeJob(sql, change)).numAffectedRows !== 1n)
     throw new Error(`job ${before.id} is no longer ${before.state} at attempt ${before.attempts}`);
 }
+
+export const insertAttempt = prepared(
+  (sql, { id, job, resource, pilot, node, assignment }: Omit<Tables['attempts'], 'ending'>) =>
+    sql.insertInto('attempts').values({ id, job, resource, pilot, node, assignment }),
+);
+
+export const closeAttempt = prepared((sql, { id, ending }: { id: string; ending: string }) =>
+  sql.updateTable('attempts').set({ ending, assignment: null }).where('id', '=', id),
+);
 
 export interface ListFilter {
   owner?: string;
@@ -113,10 +160,9 @@ export async function listJobs(sql: Sql, filter: JobFilter): Promise<Job[]> {
   if (filter.campaign === 'none') query = query.where('campaign', 'is', null);
   else if (filter.campaign)
     query = query.where('campaign', '=', filter.campaign).where('standing', '<', STANDING.toRedo);
-  // Spelt out, so that the index of failed jobs serves; as an expression, so that the index by state does not.
+  // Spelt out, so that the index of failed jobs serves.
   if (filter.campaign && filter.states?.join() === 'FAILED') query = query.where('state', '=', raw.lit('FAILED'));
-  else if (filter.states)
-    query = query.where(filter.campaign ? raw<JobState>`state || ''` : 'state', 'in', filter.states);
+  else if (filter.states) query = query.where(filter.campaign ? UNINDEXED_STATE : 'state', 'in', filter.states);
   if (filter.before !== undefined) query = query.where('id', '<', filter.before);
   if (filter.name !== undefined) query = query.where(nameIsLike(filter.name));
   return (await query.execute()).map(fromRow);
@@ -124,8 +170,8 @@ export async function listJobs(sql: Sql, filter: JobFilter): Promise<Job[]> {
 
 /** Oldest first, read a page at a time. */
 export async function* jobsIn(sql: Sql, states: readonly JobState[]): AsyncGenerator<Job> {
-  // As an expression, the state keeps the planner on the primary key, where its index would mean a sort for each page.
-  const query = sql.selectFrom('jobs').selectAll().where(raw<JobState>`state || ''`, 'in', states).orderBy('id');
+  // The index by state would mean a sort for each page.
+  const query = sql.selectFrom('jobs').selectAll().where(UNINDEXED_STATE, 'in', states).orderBy('id');
   for (let last = 0; ; ) {
     const rows = await query.where('id', '>', last).limit(ROWS_AT_ONCE).execute();
     if (rows.length === 0) return;

@@ -4,6 +4,7 @@ import type { Cost } from '../../protocol/jobs/api.ts';
 import type { UsageKey, UsageRow } from '../../protocol/jobs/campaign/api.ts';
 import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import type { Sql } from '../db/database.ts';
+import { prepared } from '../db/prepared.ts';
 import { priceOf } from '../scheduling/prices.ts';
 import type { Attempt } from './attempts.ts';
 import { isoTime, type Job } from './job.ts';
@@ -20,34 +21,28 @@ export function costOf({ job, assignment }: Attempt, statistics: Statistics | un
   return { wallSeconds, cpuSeconds, peakMemoryBytes, bytesFetched, bytesSent, price };
 }
 
+const addToSums = prepared((sql, one: Cost & Record<'day' | 'owner' | 'project' | 'resource', string>) => {
+  const added = Object.fromEntries(
+    SUMS.map((name) => [name, raw`${raw.ref(`usage.${name}`)} + ${raw.ref(`excluded.${name}`)}`]),
+  );
+  const peak = raw<number>`case when excluded.peak_memory > usage.peak_memory then excluded.peak_memory else usage.peak_memory end`;
+  const { day, owner, project, resource, price } = one;
+  const times = { wall_seconds: one.wallSeconds, cpu_seconds: one.cpuSeconds };
+  const bytes = { peak_memory: one.peakMemoryBytes, bytes_fetched: one.bytesFetched, bytes_sent: one.bytesSent };
+  return sql
+    .insertInto('usage')
+    .values({ day, owner, project, resource, attempts: 1, ...times, ...bytes, price })
+    .onConflict((conflict) =>
+      conflict.columns(['day', 'owner', 'project', 'resource']).doUpdateSet({ ...added, peak_memory: peak }),
+    );
+});
+
 export async function addUsage(
   sql: Sql,
   { owner, project = '', resource = '', changedAt }: Job,
   cost: Cost,
 ): Promise<void> {
-  const added = Object.fromEntries(
-    SUMS.map((name) => [name, raw`${raw.ref(`usage.${name}`)} + ${raw.ref(`excluded.${name}`)}`]),
-  );
-  const peak = raw<number>`case when excluded.peak_memory > usage.peak_memory then excluded.peak_memory else usage.peak_memory end`;
-  await sql
-    .insertInto('usage')
-    .values({
-      day: isoTime(changedAt).slice(0, 10),
-      owner,
-      project,
-      resource,
-      attempts: 1,
-      wall_seconds: cost.wallSeconds,
-      cpu_seconds: cost.cpuSeconds,
-      peak_memory: cost.peakMemoryBytes,
-      bytes_fetched: cost.bytesFetched,
-      bytes_sent: cost.bytesSent,
-      price: cost.price,
-    })
-    .onConflict((conflict) =>
-      conflict.columns(['day', 'owner', 'project', 'resource']).doUpdateSet({ ...added, peak_memory: peak }),
-    )
-    .execute();
+  await addToSums(sql, { day: isoTime(changedAt).slice(0, 10), owner, project, resource, ...cost });
 }
 
 export type UsageFilter = Partial<Record<'since' | 'until' | 'owner' | 'project' | 'resource', string>>;

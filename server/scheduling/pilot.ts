@@ -28,6 +28,8 @@ export class Pilot {
   sequence = Number.NEGATIVE_INFINITY;
   isLeaving = false;
   reservedFor?: Line;
+  /** Its latest user, and the name by which it knows them. */
+  tenant?: { owner: string; alias: string };
   readonly cache = new CachedInputs();
   readonly claims = new Set<Claim>();
   readonly attempts = new Map<string, Attempt>();

@@ -83,10 +83,12 @@ function faultIn({ upload, pieces, size, keep, ifMatch, ifAbsent }: FileChange):
   return end > size ? `its pieces end at ${end}, past its size` : undefined;
 }
 
+const UTF8 = new TextDecoder('utf-8', { fatal: true });
+
 export function parseJson(body: Buffer, subject: string): unknown {
   requireFewContainers(body, subject);
   try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(body));
+    return JSON.parse(UTF8.decode(body));
   } catch {
     throw new Refusal('bad-request', `${subject} is not JSON in UTF-8`);
   }

@@ -2,20 +2,21 @@ import { createHash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
-import { codeOf } from '../../protocol/errors.ts';
 import { Refusal, refusalFor } from '../errors.ts';
 import type { Conditions } from '../files/conditions.ts';
 import type { Gates } from '../files/gates.ts';
 import { type HomePath, quoted } from '../files/paths.ts';
 import { etagOf, settle } from '../files/versions.ts';
 import { limits } from '../limits.ts';
-import { syncPaths } from '../system/durable.ts';
+import { syncPaths, syncWhatIsLeft } from '../system/durable.ts';
 import { paced } from '../system/pace.ts';
+import { SharedRuns } from '../system/shared-runs.ts';
 import { type CheckedCommit, prepareChange } from './commits.ts';
 import { type Deposit, stageDeposits, totalSize } from './deposits.ts';
 import { type CommitRecord, Journal } from './journal.ts';
 import { stagePatchedCopy } from './linked.ts';
 import { type Deletion, deleteName, type Move, moveName } from './names.ts';
+import { writeNewFolders } from './new-folders.ts';
 import { type Change, Plan } from './plan.ts';
 import { type Receipt, Receipts } from './receipts.ts';
 import { chargeOf, type Disk, Usage } from './space.ts';
@@ -36,6 +37,14 @@ export interface Published {
   isNew: boolean;
 }
 
+const SMALL_DEPOSIT_BYTES = 64 * 1024;
+
+interface DepositRequest {
+  files: Deposit[];
+  /** What to flush. */
+  written?: string[];
+}
+
 /** Every write to one user's home. Bytes are staged and checked side by side; changes to the home take turns. */
 export class Home {
   readonly uploads: Uploads;
@@ -48,6 +57,8 @@ export class Home {
   readonly #journal: Journal;
   readonly #stagingIsDurable: Promise<void>;
   readonly #turns = pLimit(1);
+  readonly #smallDeposits = new SharedRuns<DepositRequest>((requests) => this.#depositInNewFolders(requests));
+  readonly #depositFlushes = new SharedRuns(syncWhatIsLeft);
   readonly #commitsUnderWay = new Map<string, Promise<Receipt>>();
 
   constructor(root: string, staging: string, disk: Disk, gates: Gates) {
@@ -131,10 +142,28 @@ export class Home {
   }
 
   /**
-   * Durably writes files that the server can write again after a crash. They appear whole and in order, but not as one,
+   * Durably writes files, all in one folder, that the server can write again after a crash. They appear whole and in order, but not as one,
    * which spares the journal and lets the flushes run outside the home's turn.
    */
   async deposit(files: Deposit[], quotaBytes?: number): Promise<void> {
+    const request: DepositRequest = { files };
+    if (quotaBytes === undefined && totalSize(files) <= SMALL_DEPOSIT_BYTES) await this.#smallDeposits.join(request);
+    await this.#depositFlushes.join(...(request.written ?? (await this.#depositByRenaming(files, quotaBytes))));
+  }
+
+  #depositInNewFolders(requests: DepositRequest[]): Promise<void> {
+    return this.#inTurn(async () => {
+      const folders = requests.map(({ files }) => files);
+      this.#disk.require(this.#root, totalSize(folders.flat()));
+      const written = await writeNewFolders(this.#root, folders);
+      for (const [index, request] of requests.entries()) {
+        request.written = written[index];
+        if (request.written) this.#usage.add(totalSize(request.files));
+      }
+    });
+  }
+
+  async #depositByRenaming(files: Deposit[], quotaBytes?: number): Promise<string[]> {
     const changes = files.map(({ path }) => ({ path, conditions: {}, upload: this.uploads.createPrivate() }));
     const staged = changes.map(({ upload }) => upload);
     try {
@@ -149,8 +178,7 @@ export class Home {
         this.#usage.add(plan.growth);
         return [...folders, ...plan.steps.map(({ file }) => `${this.#root}/${file}`)];
       });
-      // A folder that the user has already moved or deleted needs no flush.
-      await syncPaths(changed.map(dirname)).catch((error) => codeOf(error) === 'ENOENT' || Promise.reject(error));
+      return changed.map(dirname);
     } finally {
       await this.uploads.release(staged);
     }

@@ -1,7 +1,8 @@
-import { closeSync, fsync, openSync, statSync } from 'node:fs';
+import { closeSync, existsSync, fsync, openSync, statSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { promisify } from 'node:util';
+import { codeOf } from '../../protocol/errors.ts';
 import { syncFileSystem } from './linux.ts';
 import { paced } from './pace.ts';
 
@@ -29,6 +30,16 @@ export async function syncPaths(paths: Iterable<string>): Promise<void> {
   const onePerDevice = new Map<number, string>();
   for await (const path of paced(distinct)) onePerDevice.set(statSync(path).dev, path);
   await Promise.all([...onePerDevice.values()].map(syncFileSystem));
+}
+
+/** The same for paths on one file system, of which their user may have moved or deleted some by now. */
+export async function syncWhatIsLeft(paths: string[]): Promise<void> {
+  const distinct = new Set(paths);
+  const present = distinct.size > MOST_SINGLE_FLUSHES ? paths.find(existsSync) : undefined;
+  if (present) return syncFileSystem(present);
+  await Promise.all(
+    Array.from(distinct, (path) => syncOne(path).catch((error) => codeOf(error) === 'ENOENT' || Promise.reject(error))),
+  );
 }
 
 /** Replaces a file atomically and durably, readable by its owner alone. Writers of one path must take turns. */

@@ -25,7 +25,9 @@ function likeliest(issues: Issue[], above: Path = []): { issue: Issue; path: Pat
 }
 
 export function parseCampaign(value: unknown): CampaignSpec {
-  const parsed = campaignSchema.safeParse(value);
+  const parsed = campaignSchema.safeParse(value, {
+    error: ({ code, input }) => (code === 'invalid_type' && input === undefined ? 'this is missing' : undefined),
+  });
   if (parsed.success) return parsed.data;
   const { issue, path } = likeliest(parsed.error.issues);
   const where = path.length > 0 ? `${z.core.toDotPath(path)}: ` : '';

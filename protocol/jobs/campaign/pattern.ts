@@ -6,7 +6,8 @@ import { hasWildcard } from '../wildcard.ts';
 import { CampaignError, type Path, within } from './errors.ts';
 import { PLACE, quotersFor } from './shell-places.ts';
 
-const PLACEHOLDER = /\{(\{(?:[A-Za-z_]\w*|#)(?::[a-z]+)?\})\}|(?<!\$)\{([A-Za-z_]\w*|#)(?::([a-z]+))?\}/g;
+/** Its groups are the text of escaped braces, or else a name and the part of it that is wanted. */
+export const PLACEHOLDER = /\{(\{(?:[A-Za-z_]\w*|#)(?::[a-z]+)?\})\}|(?<!\$)\{([A-Za-z_]\w*|#)(?::([a-z]+))?\}/g;
 /** The server would replace these after us, unquoted. */
 const OUR_MARKS = /\+(JOBID|JOBNAME|CAMPAIGNID)\+|\0/;
 
