@@ -1,4 +1,5 @@
 /** What is wrong with a step's jobs, found before any of them runs. */
+import { lstatSync } from 'node:fs';
 import type { Destinations } from '../../protocol/jobs/campaign/collisions.ts';
 import type { Step } from '../../protocol/jobs/campaign/model.ts';
 import { jobsOf, type Matches, wildcardsOf } from '../../protocol/jobs/campaign/sweep.ts';
@@ -73,7 +74,17 @@ export class StepChecker {
     );
   }
 
+  /** The usual case, at a tenth of a listing's cost. The job's start looks properly. */
+  #isPlainFile({ from }: JobSpec['inputs'][number]): boolean {
+    try {
+      return lstatSync(this.#caller.view.locate(tidyPath(from)).location).isFile();
+    } catch {
+      return false;
+    }
+  }
+
   async #requirePresent(input: JobSpec['inputs'][number]): Promise<void> {
+    if (this.#isPlainFile(input)) return;
     await this.#lister.expand([input]);
     if (this.#present.add(input.from).size < INPUTS_REMEMBERED) return;
     this.#present.clear();
