@@ -81,6 +81,10 @@ function addGroupCommands(program: Command): void {
 }
 
 export function addGridCommands(program: Command): void {
+  declare(program, 'portal', 'print a link that signs a browser in to the portal, once', {
+    examples: ['mig portal', 'mig portal --invite ada'],
+    work: async () => (await import('./portal.ts')).portal,
+  }).option('--invite <USER>', 'a link for that user, good for a week; for operators');
   addResourceCommands(program);
   addEnvironmentCommands(program);
   addGroupCommands(program);

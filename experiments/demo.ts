@@ -65,7 +65,11 @@ ${process.env.MIG_PROFILE || existsSync(profileFolder()) ? `  export MIG_PROFILE
   npx mig run -i ${INPUT} -- tail -n 1 sensor.log
   npx mig submit --wait -i sensor.log=${INPUT} -o last.txt -- sh -c 'tail -n 5 sensor.log > last.txt'
   npx mig cat last.txt
-  npx mig status`);
+  npx mig status
+
+Or open the portal. This link signs you in once, and \`npx mig portal\` prints another. The browser will not know this
+server's certificate, and asks whether to go on:
+  ${(await mig(['portal'], false)).trim()}`);
 }
 
 const options = ['--data', data, '--port', '0', '--local-slots', `${availableParallelism()}`, '--log-level', 'warn'];

@@ -229,7 +229,12 @@ export class Attempt {
     const { cpuSeconds, largestProcessBytes } = this.job?.used ?? {};
     // The kernel's figure includes mapped files and our cache, so it serves only for a job too short to be sampled.
     return (
-      statistics && { ...statistics, cpuSeconds, peakMemoryBytes: this.warden?.peakMemoryBytes ?? largestProcessBytes }
+      statistics && {
+        ...statistics,
+        footprints: this.workspace?.footprints,
+        cpuSeconds,
+        peakMemoryBytes: this.warden?.peakMemoryBytes ?? largestProcessBytes,
+      }
     );
   }
 

@@ -15,5 +15,15 @@ if (missing.length > 0) {
 if (!isBuilt(inProject('native'), inProject('dist/native'))) buildNative(inProject('native'), inProject('dist/native'));
 buildPilot(inProject(''));
 buildSync({ ...BUNDLING, entryPoints: [inProject('cli/run-main.ts')], outfile: inProject('dist/run.js') });
+buildSync({
+  entryPoints: ['main.tsx', 'index.html', 'icon.svg'].map((name) => inProject(`server/portal/app/${name}`)),
+  outdir: inProject('dist/portal'),
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: 'es2023',
+  logLevel: 'error',
+});
 const compiler = spawnSync(inProject('node_modules/.bin/tsc'), ['-p', inProject('')], { stdio: 'inherit' });
 process.exitCode = compiler.status ?? 1;

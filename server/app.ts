@@ -9,14 +9,18 @@ import fastify, {
   type FastifyRequest,
   LogController,
 } from 'fastify';
+import { accountOperations, addSignInRoute } from './api/account.ts';
 import { campaignOperations } from './api/campaigns.ts';
 import { definitionOperations } from './api/definitions.ts';
+import { jobFileOperation } from './api/job-files.ts';
 import { jobOperations } from './api/jobs.ts';
+import { monitorOperation } from './api/monitor.ts';
 import { describeApi } from './api/openapi.ts';
 import { addOperations } from './api/operation.ts';
 import { addPilotRoutes } from './api/pilot-routes.ts';
 import { resourceOperations } from './api/resources.ts';
 import { usageOperation } from './api/usage.ts';
+import { userOperations } from './api/users.ts';
 import { type Caller, refuseCrossSite } from './auth/authenticator.ts';
 import { Refusal } from './errors.ts';
 import { admit } from './http/admission.ts';
@@ -30,6 +34,7 @@ import { addWriteRoutes } from './http/write-routes.ts';
 import type { Attempt } from './jobs/attempts.ts';
 import { limits } from './limits.ts';
 import type { Metrics } from './metrics.ts';
+import { addPageRoutes } from './portal/pages.ts';
 import type { Services } from './services.ts';
 
 declare module 'fastify' {
@@ -45,7 +50,11 @@ declare module 'fastify' {
 const OPERATIONS = [
   ...jobOperations,
   ...campaignOperations,
+  jobFileOperation,
   usageOperation,
+  monitorOperation,
+  ...accountOperations,
+  ...userOperations,
   ...resourceOperations,
   ...definitionOperations,
 ];
@@ -123,10 +132,12 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
   });
   app.addHook('onRequest', (request, reply, done) => {
     observe(request, reply, metrics, log);
-    refuseCrossSite(request.raw);
+    // The portal's page is the same for everyone, and an invitation leads to it from somebody's mail.
+    if (request.routeOptions.url !== '/') refuseCrossSite(request.raw);
     done();
   });
 
+  addPageRoutes(app);
   app.get('/healthz', () => ({ status: 'ok' }));
   app.get('/metrics', (request, reply) => {
     if (!isLocal && !authenticator.identify(request.raw).user.operator) {
@@ -146,6 +157,7 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
       done();
     });
     withBodies.addContentTypeParser('*', (_request, _body, done) => done(null));
+    addSignInRoute(withBodies, services);
     withBodies.register(async (forPilots) => {
       seeWorkThrough(forPilots);
       addPilotRoutes(forPilots, services);

@@ -39,6 +39,10 @@ export const limits = {
   warnings: 10,
   jobsPerPage: 10_000,
   personalResources: 100,
+  passesOfOneKind: 100,
+  /** Of a job file that the server reads, and of each file that it names. */
+  jobFileBytes: 256 * KiB,
+  tableBytes: 8 * MiB,
   /** Below the minute after which proxies tend to cut a silent connection. */
   pollMs: 25_000,
   waitSeconds: 100,

@@ -25,6 +25,7 @@ import { Grid, TICK_MS } from './jobs/grid.ts';
 import { type JobSettings, withDefaults } from './jobs/settings.ts';
 import { clearOut, renewLocalResource } from './jobs/upkeep.ts';
 import { Metrics } from './metrics.ts';
+import { History, SAMPLE_MS } from './portal/history.ts';
 import type { Site } from './services.ts';
 import { Homes } from './store/homes.ts';
 import { keepFreedMemory, tryLock } from './system/linux.ts';
@@ -135,8 +136,9 @@ async function start(
   await tidy();
 
   const site = { url: address.url(options.port), caPem: tls && authority.trustPem() };
+  const history = new History(grid, metrics);
   const app = buildApp(
-    { authenticator, files, gates, grid, homes, metrics, site },
+    { accounts, authenticator, data, files, gates, grid, history, homes, metrics, site },
     { log, tls, isLocal: address.isLocal },
   );
   const sockets = trackSockets(app.server);
@@ -154,6 +156,7 @@ async function start(
   atClose(repeat(log, REVOCATION_CHECK_MS, () => authenticator.disconnectRevoked()));
   atClose(repeat(log, REVOCATION_CHECK_MS, () => grid.departures.settle()));
   atClose(repeat(log, Math.min(keepUploadsMs, TIDY_MS), tidy));
+  atClose(repeat(log, SAMPLE_MS, () => history.sample()));
   atClose(repeat(log, TICK_MS, () => grid.tick()));
   atClose(repeat(log, Math.min(expireMs, keepJobsMs, TIDY_MS), () => clearOut(grid)));
   const renewCertificate = async (): Promise<void> => (app.server as TlsServer).setSecureContext(await secureContext());

@@ -1,8 +1,11 @@
+import type { LiveAccounts } from './auth/accounts.ts';
 import type { Authenticator } from './auth/authenticator.ts';
+import type { DataFolder } from './data-folder.ts';
 import type { Gates } from './files/gates.ts';
 import type { OpenFiles } from './files/open-files.ts';
 import type { Grid } from './jobs/grid.ts';
 import type { Metrics } from './metrics.ts';
+import type { History } from './portal/history.ts';
 import type { Homes } from './store/homes.ts';
 
 /** How resources reach the server and know it. */
@@ -14,6 +17,9 @@ export interface Site {
 
 /** What routes work with. */
 export interface Services {
+  accounts: LiveAccounts;
+  data: DataFolder;
+  history: History;
   authenticator: Authenticator;
   files: OpenFiles;
   gates: Gates;

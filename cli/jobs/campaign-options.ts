@@ -2,13 +2,13 @@
 import { MigError } from '../../protocol/errors.ts';
 import type { CampaignSpec, Step } from '../../protocol/jobs/campaign/model.ts';
 import { checkCampaign } from '../../protocol/jobs/campaign/plan.ts';
+import { applyOptions, type JobOptions } from '../../protocol/jobs/job-options.ts';
 import { emptyJob } from '../../protocol/jobs/mrsl/read.ts';
+import { jobsIn, ONLY_STEP, type Reading } from '../../protocol/jobs/reading.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { readExpiry } from '../../protocol/jobs/times.ts';
 import { quoted } from '../files/text.ts';
-import { applyOptions, type JobOptions } from './job-options.ts';
-import { jobsIn, ONLY_STEP, type Reading } from './reading.ts';
 import { type JobSession, pinnedIds } from './session.ts';
-import { readExpiry } from './times.ts';
 
 export interface CampaignOptions {
   each?: string[];

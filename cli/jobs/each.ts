@@ -4,12 +4,12 @@ import { MigError } from '../../protocol/errors.ts';
 import { VARIABLE_NAME } from '../../protocol/jobs/campaign/limits.ts';
 import type { SweepStep, Values } from '../../protocol/jobs/campaign/model.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
+import { columnsWanted, listFrom, type Source, tableFrom } from '../../protocol/jobs/tables/sources.ts';
 import { MOST_TABLE_BYTES } from '../../protocol/jobs/tables/text.ts';
 import { isRange, readValues } from '../../protocol/jobs/tables/values.ts';
 import { hasWildcard } from '../../protocol/jobs/wildcard.ts';
 import { readStart } from './local-bytes.ts';
 import type { JobSession } from './session.ts';
-import { columnsWanted, listFrom, type Source, tableFrom } from './sweep-files.ts';
 
 async function sourceOf(file: string): Promise<Source> {
   return { file: file === '-' ? 'standard input' : file, bytes: await readStart(file, MOST_TABLE_BYTES) };

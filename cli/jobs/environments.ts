@@ -1,5 +1,5 @@
 import type { RuntimeEnvironment } from '../../protocol/jobs/api.ts';
-import { inputOption, variableOption } from './job-options.ts';
+import { inputOption, variableOption } from '../../protocol/jobs/job-options.ts';
 import type { Work } from './session.ts';
 
 interface EnvironmentOptions {
@@ -15,7 +15,7 @@ export const add: Work<EnvironmentOptions> = async (session, [typed = ''], optio
   const environment = {
     name,
     description,
-    variables: env.map(variableOption),
+    variables: env.map((text) => variableOption(text, process.env)),
     inputs: input.map(inputOption),
     offeredBy,
   };

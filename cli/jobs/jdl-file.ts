@@ -4,11 +4,11 @@ import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { MigError } from '../../protocol/errors.ts';
 import { LOCAL, MAX_JDL_BYTES, readJdl } from '../../protocol/jobs/jdl/read.ts';
+import { jobsIn, type LocalInput, type Reading } from '../../protocol/jobs/reading.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { hasWildcard, nameMatcher } from '../../protocol/jobs/wildcard.ts';
 import { quoted } from '../files/text.ts';
 import { readStartOfFile } from './local-bytes.ts';
-import { jobsIn, type LocalInput, type Reading } from './reading.ts';
 
 const statOf = (path: string) => statSync(path, { throwIfNoEntry: false });
 

@@ -1,9 +1,10 @@
 /** Reads job files, and reports what is wrong with them as a compiler would. */
+
+import { languageOf } from '../../protocol/jobs/language.ts';
 import { readMrsl } from '../../protocol/jobs/mrsl/read.ts';
-import { decode } from '../../protocol/jobs/tables/text.ts';
+import type { Reading } from '../../protocol/jobs/reading.ts';
 import { printable } from '../files/text.ts';
 import { readStart } from './local-bytes.ts';
-import type { Reading } from './reading.ts';
 import type { JobSession } from './session.ts';
 
 /** A file of another kind has a mistake on every line. */
@@ -11,25 +12,13 @@ const MOST_FINDINGS_SHOWN = 20;
 /** More than any language takes, so that each can state its own limit. */
 const MOST_BYTES = 16 * 1024 * 1024;
 
-type Language = 'mrsl' | 'jdl' | 'workflow';
-
-function languageOf(file: string, bytes: Buffer): Language {
-  if (/\.mrsl$/i.test(file)) return 'mrsl';
-  if (/\.jdl$/i.test(file)) return 'jdl';
-  if (/\.(ya?ml|json)$/i.test(file)) return 'workflow';
-  const lines = decode(bytes).split(/[\r\n]+/, 1000);
-  const first = lines.map((line) => line.trim()).find((line) => line !== '' && !line.startsWith('#')) ?? '';
-  if (/^(\[|\/[/*]|\w+\s*=)/.test(first)) return 'jdl';
-  return /^(\{|---|%YAML|["']?\w+["']?\s*:(\s|$))/.test(first) ? 'workflow' : 'mrsl';
-}
-
 /** Undefined if the file cannot be read, which has then been said. */
 export function readJobFile({ files }: JobSession, file: string): Promise<Reading | undefined> {
   return files.attempt(file, async () => {
     const bytes = await readStart(file, MOST_BYTES);
     const language = languageOf(file, bytes);
     if (language === 'jdl') return (await import('./jdl-file.ts')).readJdlFile(bytes, file);
-    if (language === 'workflow') return (await import('./workflow/read.ts')).readWorkflow(bytes, file);
+    if (language === 'workflow') return (await import('./workflow-file.ts')).readWorkflowFile(bytes, file);
     return readMrsl(bytes);
   });
 }

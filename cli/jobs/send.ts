@@ -5,11 +5,11 @@ import { basename, isAbsolute, normalize, resolve } from 'node:path';
 import { text as textOf } from 'node:stream/consumers';
 import { codeOf, MigError } from '../../protocol/errors.ts';
 import type { Home } from '../../protocol/home.ts';
+import { parseOutput } from '../../protocol/jobs/file-options.ts';
+import type { LocalInput } from '../../protocol/jobs/reading.ts';
 import { inParallel } from '../../protocol/parallel.ts';
 import { publish, Upload } from '../../protocol/upload.ts';
 import { quoted } from '../files/text.ts';
-import { parseOutput } from '../run/specs.ts';
-import type { LocalInput } from './reading.ts';
 import type { JobSession } from './session.ts';
 
 const FOLDER = 'job_input';

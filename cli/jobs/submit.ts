@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs';
 import { MigError } from '../../protocol/errors.ts';
 import { shellQuote } from '../../protocol/jobs/bootstrap.ts';
 import type { CampaignError } from '../../protocol/jobs/campaign/errors.ts';
+import { applyOptions, type JobOptions } from '../../protocol/jobs/job-options.ts';
 import { emptyJob } from '../../protocol/jobs/mrsl/read.ts';
+import { addLocalInput, jobsIn, type Reading } from '../../protocol/jobs/reading.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import { quoted } from '../files/text.ts';
 import type { CampaignOptions } from './campaign-options.ts';
 import { readJobFile, reportFindings } from './job-files.ts';
-import { applyOptions, type JobOptions } from './job-options.ts';
 import { queueCampaign, queueJobs } from './queue.ts';
-import { addLocalInput, jobsIn, type Reading } from './reading.ts';
 import { send, sendOption } from './send.ts';
 import type { JobSession } from './session.ts';
 import { waitFor } from './wait.ts';
@@ -89,7 +89,8 @@ async function check(session: JobSession, file: string | undefined, reading: Rea
 }
 
 export async function submit(session: JobSession, operands: string[], options: SubmitOptions): Promise<void> {
-  if (options.schema) return console.log(JSON.stringify((await import('./workflow/schema.ts')).jsonSchema(), null, 2));
+  if (options.schema)
+    return console.log(JSON.stringify((await import('../../protocol/jobs/workflow/schema.ts')).jsonSchema(), null, 2));
   const { files, words } = splitOperands(operands);
   if (words ? files.length > 0 : files.length === 0) {
     throw new MigError('usage', 'give either job files (mig submit job.mRSL) or a command (mig submit -- uname -a)');

@@ -1,12 +1,12 @@
 import { stringify } from 'csv-stringify/sync';
 import { MigError } from '../../protocol/errors.ts';
 import { USAGE_KEYS, type UsageKey, type UsageRow } from '../../protocol/jobs/campaign/api.ts';
+import { readDay } from '../../protocol/jobs/times.ts';
 import { formatSize } from '../../protocol/units.ts';
 import { printable } from '../files/text.ts';
 import { writeBytes } from '../output.ts';
 import { clock, formatPrice } from './render.ts';
 import type { JobSession } from './session.ts';
-import { readDay } from './times.ts';
 
 type UsageOptions = Partial<Record<'since' | 'until' | 'user' | 'project' | 'resource', string>> & {
   by: string;

@@ -11,6 +11,7 @@ import { StandIns } from '../../preload/workspace/stand-ins.ts';
 import { attempt } from '../../preload/workspace/state-folder.ts';
 import { Workspace, type WorkspaceOptions } from '../../preload/workspace/workspace.ts';
 import { MigError, messageOf } from '../../protocol/errors.ts';
+import { parseInput, parseOutput } from '../../protocol/jobs/file-options.ts';
 import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import { loadProfile } from '../../protocol/profile.ts';
 import { parseDuration, parseSize } from '../../protocol/units.ts';
@@ -20,7 +21,6 @@ import { exactEnvironment, exactWords } from './command-line.ts';
 import { parseHeaders } from './headers.ts';
 import { Scratch } from './scratch.ts';
 import { Signals } from './signals.ts';
-import { parseInput, parseOutput } from './specs.ts';
 
 /** As with env and timeout: not a status that the command is likely to give. */
 const OUR_FAILURE = 125;

@@ -40,6 +40,7 @@ export class Reads {
   /** How much of the latest file the job has read, as a guess at how much of the next it will. */
   private latest?: { input: Input; reach: number };
   private readCount = 0;
+  private isEnding = false;
   private stopped = false;
   /** While a policy hears of a miss: the block that the reader waits for. */
   private neededBlock = -1;
@@ -55,7 +56,8 @@ export class Reads {
 
   /** No more is fetched ahead. */
   stop(): void {
-    if (this.parts.trace) this.catchUp(); // for the last hits
+    this.isEnding = true;
+    this.catchUp(); // for the record of the last hits
     this.stopped = true;
   }
 
@@ -164,9 +166,10 @@ export class Reads {
     if (this.latest?.input !== input) this.latest = { input, reach: 0 };
     this.latest.reach = Math.max(this.latest.reach, read.offset + read.length);
     this.parts.trace?.read(input, read);
+    this.parts.transfers.footprints.noteRead(input.source.remote, read.offset, read.length);
     this.neededBlock = read.outcome === 'miss' ? neededBlock : -1;
     this.neededUntil = read.offset + read.length;
-    steering.policy.onRead(read, steering.controls);
+    if (!this.isEnding) steering.policy.onRead(read, steering.controls);
   }
 
   private controlsFor(input: Input): Controls {

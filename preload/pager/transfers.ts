@@ -3,6 +3,7 @@ import { cancelled, codeOf } from '../../protocol/errors.ts';
 import type { HttpClient } from '../../protocol/http/client.ts';
 import type { RangeSink, RemoteFile } from '../../protocol/remote-file.ts';
 import { LinkMeter } from '../controller/link-meter.ts';
+import { Footprints } from './footprints.ts';
 import type { Trace } from './trace.ts';
 
 const now = (): number => performance.now() / 1000;
@@ -11,6 +12,7 @@ const now = (): number => performance.now() / 1000;
 export class Transfers {
   bytesFetched = 0;
   trace?: Trace;
+  readonly footprints = new Footprints();
   private readonly meters = new Map<string, LinkMeter>();
   private readonly underWay = new Set<Promise<unknown>>();
   private readonly onFault: (error: unknown) => void;
@@ -59,6 +61,7 @@ export class Transfers {
     } finally {
       this.underWay.delete(reading);
       meter.end(flight, now());
+      this.footprints.noteFetched(file, offset, length - flight.remaining);
     }
   }
 

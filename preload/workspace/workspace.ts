@@ -99,6 +99,10 @@ export class Workspace {
     };
   }
 
+  get footprints(): Statistics['footprints'] {
+    return this.laid?.pager.transfers.footprints.describe(this.laid.inputs);
+  }
+
   /** What the job has written into inputs that are not real files in the folder. */
   get bytesWrittenToInputs(): number {
     const { inputs = [] } = this.laid ?? {};

@@ -73,8 +73,8 @@ export interface Explanation {
   clauses?: { text: string; alone: number; left: number }[];
 }
 
-/** GET /api/jobs/ID/logs/stdout|stderr?offset=&attempt=&wait=SECONDS gives bytes, with these headers. */
-export const LOG_HEADERS = { attempt: 'mig-attempt', complete: 'mig-log-complete' } as const;
+/** GET /api/jobs/ID/logs/stdout|stderr?offset=&tail=&attempt=&wait=SECONDS gives bytes, with these headers. */
+export const LOG_HEADERS = { attempt: 'mig-attempt', offset: 'mig-offset', complete: 'mig-log-complete' } as const;
 
 /** GET /api/jobs/ID/peek?path=&offset=&length= gives this. A negative offset counts from the end. */
 export type Peek = { size: number; base64: string } | { entries: string[] };

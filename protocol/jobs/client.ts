@@ -4,6 +4,7 @@ import { type Address, parseAddress } from '../http/address.ts';
 import type { HttpClient } from '../http/client.ts';
 import type { Head } from '../http/connection.ts';
 import { Transient } from '../http/transient.ts';
+import type { Link } from '../portal.ts';
 import {
   type Explanation,
   FINAL_STATES,
@@ -187,6 +188,11 @@ export class JobClient {
     query: Partial<Record<'by' | 'since' | 'until' | 'user' | 'project' | 'resource', string>>,
   ): Promise<UsageRow[]> {
     return (await this.json<{ usage: UsageRow[] }>('GET', ['usage'], { query })).usage;
+  }
+
+  /** A link that signs a browser in, once. An operator can have one for another user. */
+  link(user?: string): Promise<Link> {
+    return this.json('POST', ['links'], { body: { user } });
   }
 
   async resources(): Promise<ResourceInfo[]> {

@@ -101,6 +101,17 @@ export interface Assignment {
   needs: Needs;
 }
 
+export const FOOTPRINT_CELLS = 200;
+export const MOST_FOOTPRINTS = 12;
+
+export interface Footprint {
+  name: string;
+  size: number;
+  bytesFetched: number;
+  /** A digit for each equal part of the file: 2 if some of it was read, 1 if some was only fetched, and else 0. */
+  cells: string;
+}
+
 export interface Statistics {
   inputs: number;
   inputBytes: number;
@@ -112,6 +123,8 @@ export interface Statistics {
   diskBytes: number;
   peakMemoryBytes?: number;
   cpuSeconds?: number;
+  /** Not in lists of jobs. */
+  footprints?: Footprint[];
 }
 
 /** POST /pilot/attempts/ID/progress: the job has started, and this is new. Chunks may repeat or overlap earlier ones. */

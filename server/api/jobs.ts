@@ -62,6 +62,10 @@ function logOperation(stream: Stream): Operation {
     summary: `Read a job's ${stream}. ${LOG_HEADERS.attempt} names the attempt, and ${LOG_HEADERS.complete} says if it is over`,
     query: z.strictObject({
       offset: integer.nonnegative().default(0),
+      tail: integer
+        .positive()
+        .optional()
+        .describe(`Skip to so many last bytes. ${LOG_HEADERS.offset} says where they start`),
       attempt: integer.nonnegative().optional().describe('The latest, if absent'),
       wait: schemas.wait,
     }),
@@ -82,13 +86,15 @@ function logOperation(stream: Stream): Operation {
         return isComplete || size > query.offset;
       });
       const { attempt, isComplete, path, size } = look(job);
+      const start = Math.max(query.offset, size - (query.tail ?? size));
       reply.type('application/octet-stream').headers({
-        'content-length': Math.max(0, size - query.offset),
+        'content-length': Math.max(0, size - start),
+        [LOG_HEADERS.offset]: start,
         'x-content-type-options': 'nosniff',
         [LOG_HEADERS.attempt]: attempt,
         [LOG_HEADERS.complete]: String(isComplete),
       });
-      return size > query.offset ? createReadStream(path, { start: query.offset, end: size - 1 }) : Buffer.alloc(0);
+      return size > start ? createReadStream(path, { start, end: size - 1 }) : Buffer.alloc(0);
     },
   });
 }

@@ -2,7 +2,8 @@
 import type { Readable } from 'node:stream';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { z } from 'zod';
-import type { Caller } from '../auth/authenticator.ts';
+import { bearerToken, type Caller } from '../auth/authenticator.ts';
+import { PASS_PREFIXES } from '../auth/passes.ts';
 import { Refusal } from '../errors.ts';
 import { declaredLength } from '../http/request-body.ts';
 import type { Grid } from '../jobs/grid.ts';
@@ -11,6 +12,7 @@ import type { Services, Site } from '../services.ts';
 import { check, readJson } from './json.ts';
 
 export interface Call<Query, Body> {
+  services: Services;
   grid: Grid;
   site: Site;
   caller: Caller;
@@ -28,6 +30,8 @@ export interface Operation<Query = unknown, Body = unknown, Result = unknown> {
   path: string;
   summary: string;
   forOperators?: true;
+  /** It hands out or takes away credentials, so a leaked token must not be enough. */
+  notForScripts?: true;
   query?: z.ZodType<Query>;
   body?: z.ZodType<Body>;
   /** What to describe, where the handler checks more than `body` does. */
@@ -49,12 +53,9 @@ export const BYTES = z.custom<Buffer | Readable>();
 /** A misspelt filter must not pass for no filter. */
 const NO_QUERY = z.strictObject({});
 
-export function addOperations(
-  app: FastifyInstance,
-  { grid, site, homes, metrics }: Services,
-  operations: Operation[],
-): void {
-  for (const { method, path, forOperators, mostBytes, result, handle, ...schemas } of operations) {
+export function addOperations(app: FastifyInstance, services: Services, operations: Operation[]): void {
+  const { grid, site, homes, metrics } = services;
+  for (const { method, path, forOperators, notForScripts, mostBytes, result, handle, ...schemas } of operations) {
     app.route({
       method,
       // The names of groups and environments may hold slashes.
@@ -62,6 +63,9 @@ export function addOperations(
       handler: async (request, reply) => {
         const { caller } = request;
         if (forOperators && !caller.user.operator) throw new Refusal('forbidden', 'only an operator can do this');
+        if (notForScripts && bearerToken(request.raw)?.startsWith(PASS_PREFIXES.script)) {
+          throw new Refusal('forbidden', 'a token for scripts cannot manage credentials; use the portal or a profile');
+        }
         if (forOperators || grid.departures.holdsUp(caller.user)) await grid.departures.settle();
         const params = request.params as { subject?: string; '*'?: string };
         const query = check<unknown>(schemas.query ?? NO_QUERY, request.query, 'the query');
@@ -70,7 +74,16 @@ export function addOperations(
             schemas.body &&
             check(schemas.body, await readJson(reply, mostBytes ?? limits.apiBodyBytes, metrics), 'the body');
           reply.code(result ? 200 : 204).header('cache-control', 'no-store');
-          return handle({ grid, site, caller, subject: params.subject ?? params['*'] ?? '', query, body, reply });
+          return handle({
+            services,
+            grid,
+            site,
+            caller,
+            subject: params.subject ?? params['*'] ?? '',
+            query,
+            body,
+            reply,
+          });
         };
         return mostBytes ? homes.of(caller.user.name).buffering(declaredLength(request.raw) ?? mostBytes, run) : run();
       },

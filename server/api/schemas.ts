@@ -2,7 +2,14 @@
 import { z } from 'zod';
 import type * as Api from '../../protocol/jobs/api.ts';
 import { FINAL_STATES, PENDING_STATES } from '../../protocol/jobs/api.ts';
-import type { Offer, Poll, Progress, Statistics } from '../../protocol/jobs/pilot.ts';
+import {
+  FOOTPRINT_CELLS,
+  MOST_FOOTPRINTS,
+  type Offer,
+  type Poll,
+  type Progress,
+  type Statistics,
+} from '../../protocol/jobs/pilot.ts';
 import { expressionText, jobSpecSchema, needsSchema } from '../../protocol/jobs/spec.ts';
 import { NAME_PATTERN } from '../auth/accounts.ts';
 import { STREAMS } from '../jobs/logs.ts';
@@ -17,11 +24,11 @@ const machineSchema = z.object({
   listener: z.boolean(),
 });
 
-const word = z
+export const word = z
   .string()
   .max(255)
   .regex(/^\P{Cc}*$/u, 'expected no control characters');
-const userName = z.string().regex(NAME_PATTERN, 'expected up to 64 letters, digits, ".", "_" and "-"');
+export const userName = z.string().regex(NAME_PATTERN, 'expected up to 64 letters, digits, ".", "_" and "-"');
 export const definitionName = z
   .string()
   .regex(/^[A-Za-z0-9][\w.+/-]{0,127}$/, 'expected up to 128 letters, digits and . _ + / -');
@@ -41,6 +48,18 @@ const statistics: z.ZodType<Statistics> = z.object({
   diskBytes: amount,
   peakMemoryBytes: amount.optional(),
   cpuSeconds: amount.optional(),
+  footprints: z
+    .array(
+      z.object({
+        name: z.string().max(8192),
+        size: amount,
+        bytesFetched: amount,
+        cells: z.string().max(FOOTPRINT_CELLS),
+      }),
+    )
+    .max(MOST_FOOTPRINTS)
+    .optional()
+    .describe('Which parts of the largest inputs were read (2) or only fetched (1). Not in lists'),
 });
 
 export const cost = z.object({

@@ -11,12 +11,22 @@ import { formatStored, parseStored, readStored } from '../system/stored-json.ts'
 export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
 const LOCK_PATIENCE_MS = 30_000;
 
+/** A secret that the server hands out itself: a one-time link, a browser's session, or a token for scripts. */
+const passSchema = z.object({
+  type: z.enum(['link', 'session', 'script']),
+  sha256: z.string(),
+  label: z.string(),
+  createdAt: z.number(),
+  expiresAt: z.number().optional(),
+});
+
 const credentialSchema = z.discriminatedUnion('type', [
   /** One certificate from our own CA. Its names count for nothing. */
   z.object({ type: z.literal('certificate'), sha256: z.string() }),
   z.object({ type: z.literal('token'), sha256: z.string() }),
   /** Any certificate with this subject from one foreign CA, so that the user can renew it there. */
   z.object({ type: z.literal('subject'), issuer: z.string(), subject: z.string() }),
+  passSchema,
 ]);
 
 const userSchema = z.object({
@@ -47,6 +57,7 @@ const accountsSchema = z.object({
 });
 
 export type Credential = z.infer<typeof credentialSchema>;
+export type Pass = z.infer<typeof passSchema>;
 export type User = z.infer<typeof userSchema>;
 export type Removal = z.infer<typeof removalSchema>;
 export type Share = z.infer<typeof shareSchema>;

@@ -5,8 +5,10 @@ import { TLSSocket } from 'node:tls';
 import type { DataFolder } from '../data-folder.ts';
 import { Refusal } from '../errors.ts';
 import { View } from '../files/view.ts';
-import { type Accounts, credentialKey, type LiveAccounts, type User } from './accounts.ts';
+import { type Accounts, credentialKey, type LiveAccounts, type Pass, type User } from './accounts.ts';
 import { certificateCredential, oneLine, subjectCredential, tokenCredential } from './credentials.ts';
+import { isPass, PASS_PREFIXES, passKey } from './passes.ts';
+import { sessionIn } from './session-cookie.ts';
 
 /** Who sent a request, and the files that they can reach. */
 export interface Caller {
@@ -16,6 +18,8 @@ export interface Caller {
 
 /** What a peer has proved to hold. Whether that still belongs to a user is asked anew for each request. */
 interface Proof {
+  /** The kind of pass, if it is not the user's profile. */
+  pass?: Pass['type'];
   token?: string;
   key: string;
   description: string;
@@ -28,7 +32,7 @@ export class Authenticator {
   readonly #foreignAuthorities: X509Certificate[];
   readonly #proofs = new Map<Socket, Proof>();
   #indexed?: Accounts;
-  #callers = new Map<string, Caller>();
+  #callers = new Map<string, { caller: Caller; expiresAt?: number }>();
   #callersByName = new Map<string, Caller>();
 
   constructor(data: DataFolder, accounts: LiveAccounts, foreignAuthorities: X509Certificate[]) {
@@ -40,18 +44,23 @@ export class Authenticator {
   identify(request: IncomingMessage): Caller {
     const { socket } = request;
     const known = this.#proofs.get(socket);
-    const proof = socket instanceof TLSSocket ? (known ?? this.#certificateProof(socket)) : tokenProof(request, known);
+    const proof = this.#passProof(request) ?? this.#profileProof(request, known);
     const caller = this.#callerWith(proof);
     if (!caller) {
       this.#proofs.delete(socket);
       throw new Refusal(
         'unauthenticated',
-        `${proof.description} is revoked, expired or belongs to no user here; ask the operator for a new profile`,
+        `${proof.description} is revoked, expired or belongs to no user here; ${proof.pass ? 'make a new one in the portal' : 'ask the operator for a new profile'}`,
       );
     }
     if (!known) socket.once('close', () => this.#proofs.delete(socket));
     if (!socket.destroyed) this.#proofs.set(socket, proof);
     return caller;
+  }
+
+  /** The key of the credential that the connection's latest request showed. */
+  keyOf({ socket }: IncomingMessage): string | undefined {
+    return this.#proofs.get(socket)?.key;
   }
 
   /** Ends transfers that began before their user's credential was revoked. */
@@ -69,7 +78,23 @@ export class Authenticator {
 
   #callerWith(proof: Proof): Caller | undefined {
     this.#index();
-    return Date.now() < proof.expiresAt ? this.#callers.get(proof.key) : undefined;
+    const { caller, expiresAt = proof.expiresAt } = this.#callers.get(proof.key) ?? {};
+    return Date.now() < expiresAt ? caller : undefined;
+  }
+
+  /** A session that has ended gives way to the browser's certificate. */
+  #passProof(request: IncomingMessage): Proof | undefined {
+    const token = bearerToken(request);
+    if (token?.startsWith(PASS_PREFIXES.script)) return passProof('script', token);
+    const session = token ? undefined : sessionIn(request);
+    const proof = session === undefined ? undefined : passProof('session', session);
+    return proof && this.#callerWith(proof) && proof;
+  }
+
+  #profileProof(request: IncomingMessage, known?: Proof): Proof {
+    const { socket } = request;
+    if (!(socket instanceof TLSSocket)) return tokenProof(request, known);
+    return known && !known.pass ? known : this.#certificateProof(socket);
   }
 
   #index(): void {
@@ -82,7 +107,12 @@ export class Authenticator {
         const shares = accounts.shares.filter(({ users }) => users === 'all' || users.includes(user.name));
         const caller = { user, view: new View(this.#data.home(user.name), shares) };
         this.#callersByName.set(user.name, caller);
-        for (const credential of user.credentials) this.#callers.set(credentialKey(credential), caller);
+        for (const credential of user.credentials) {
+          this.#callers.set(credentialKey(credential), {
+            caller,
+            expiresAt: isPass(credential) ? credential.expiresAt : undefined,
+          });
+        }
       }
     }
   }
@@ -111,6 +141,10 @@ export class Authenticator {
 
 export function bearerToken({ headers }: IncomingMessage): string | undefined {
   return /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+}
+
+function passProof(pass: Pass['type'], secret: string): Proof {
+  return { pass, key: passKey(pass, secret), description: 'the token', expiresAt: Number.POSITIVE_INFINITY };
 }
 
 /** `known` is the connection's last, which spares hashing the same token again. */

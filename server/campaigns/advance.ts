@@ -29,6 +29,16 @@ export function findEither(
   return isCampaignId(id) ? findCampaign(sql, Number(id.slice(1))) : findJob(sql, Number(id));
 }
 
+/** For what is about to wait for `id`. */
+export async function requireHope(grid: Grid, id: string): Promise<void> {
+  const state = (await findEither(grid, id))?.state;
+  if (!state || !hasEnded(state) || state === 'FINISHED') return;
+  const advice = isCampaignId(id)
+    ? `run "mig resubmit --failed ${id}" first`
+    : 'resubmit that job, and submit this with the new id';
+  throw badJob(`it would wait for ${id}, which has ended as ${state}; ${advice}`);
+}
+
 async function settleAll(grid: Grid, campaign: LiveCampaign, verdict: Verdict): Promise<void> {
   for await (const step of paced(campaign.unsettled))
     await grid.campaigns.saveStep(campaign, step, { ...step.progress, ...verdict });

@@ -13,7 +13,7 @@ import { parseExpression, referencesIn } from '../../protocol/jobs/classads/synt
 import type { Grid } from '../jobs/grid.ts';
 import { tailOf } from '../jobs/logs.ts';
 import { listJobs } from '../jobs/records.ts';
-import { type LiveCampaign, type LiveStep, type Progress, unfinished } from './campaign.ts';
+import { type LiveCampaign, type LiveStep, type Progress, UNFINISHED_ENDS, unfinished } from './campaign.ts';
 
 const OUTPUT_BYTES = 4096;
 /** A loop whose condition asks for one of these has said what a failure means. */
@@ -53,18 +53,25 @@ export function verdictBefore(campaign: LiveCampaign, step: LiveStep): Verdict {
   return { state: isError(value) ? 'FAILED' : 'SKIPPED', reason: `${when} is ${describe(value)}` };
 }
 
-/** The exit code and last line of the round's latest job, or of the latest that failed. */
+/** The exit code and last line of the round's latest job, or of the latest that did not finish. */
 export async function resultsOf(
   grid: Grid,
   campaign: LiveCampaign,
   step: LiveStep,
 ): Promise<Pick<Progress, 'exitCode' | 'output'>> {
   if (![step, ...step.followers].some(({ spec }) => spec.repeat ?? spec.when)) return {};
-  const states = step.tally.FAILED > 0 ? (['FAILED'] as const) : undefined;
-  const [job] = await listJobs(grid.database.sql, { campaign: campaign.record.id, step: step.name, states, limit: 1 });
+  const states = UNFINISHED_ENDS.filter((state) => step.tally[state] > 0).slice(0, 1);
+  const [job] = await listJobs(grid.database.sql, {
+    campaign: campaign.record.id,
+    step: step.name,
+    states: states.length > 0 ? states : undefined,
+    limit: 1,
+  });
   if (!job) return {};
   const tail = await tailOf(grid.logs.find(job.id, job.attempts, 'stdout'), OUTPUT_BYTES);
-  return { exitCode: job.course.exitCodes?.at(-1), output: tail.trimEnd().split('\n').at(-1)?.trim() };
+  // A job can fail after its last line gave 0, and that must not pass for success.
+  const exitCode = job.state === 'FINISHED' ? 0 : job.course.exitCodes?.at(-1) || -1;
+  return { exitCode, output: tail.trimEnd().split('\n').at(-1)?.trim() };
 }
 
 /** For a step whose jobs have all ended. RUNNING means another round. */

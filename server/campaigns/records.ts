@@ -125,5 +125,7 @@ export async function setAside(sql: Sql, campaign: number, steps: string[], stan
   for (const batch of batchesOf(steps)) {
     const query = sql.updateTable('jobs').set({ standing }).where('campaign', '=', campaign);
     await query.where('step', 'in', batch).where('standing', '<', standing).execute();
+    if (standing === STANDING.replaced)
+      await sql.deleteFrom('claims').where('campaign', '=', campaign).where('step', 'in', batch).execute();
   }
 }

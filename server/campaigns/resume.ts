@@ -6,7 +6,7 @@ import { STANDING } from '../db/tables.ts';
 import { Refusal } from '../errors.ts';
 import type { Grid } from '../jobs/grid.ts';
 import { once, type Remember, requireRoom } from '../jobs/submit.ts';
-import { advance } from './advance.ts';
+import { advance, requireHope } from './advance.ts';
 import {
   type CampaignRecord,
   campaignId,
@@ -122,6 +122,7 @@ export function resumeCampaign(grid: Grid, { id, owner }: CampaignRecord, key?: 
       const record = await findCampaign(database.sql, id);
       if (!record) throw new Refusal('not-found', `campaign ${campaignId({ id })} is no longer known`);
       const campaign = campaigns.live.get(id) ?? (await loadCampaign(database.sql, record));
+      for (const awaited of campaign.record.course.awaited) await requireHope(grid, awaited);
       const reply = await setBack(grid, campaign, remember);
       await advance(grid, campaign);
       return reply;

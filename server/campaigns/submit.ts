@@ -13,7 +13,7 @@ import { firstLineOf } from '../jobs/job.ts';
 import { badJob } from '../jobs/names.ts';
 import { once, type Remember, requireRoom, warningsFor } from '../jobs/submit.ts';
 import { limits } from '../limits.ts';
-import { findEither } from './advance.ts';
+import { findEither, requireHope } from './advance.ts';
 import { campaignId, countsOf, LiveCampaign } from './campaign.ts';
 import { StepChecker } from './check.ts';
 import { insertCampaign, putMatches } from './records.ts';
@@ -34,6 +34,7 @@ async function checkWhole(grid: Grid, owner: string, given: unknown): Promise<Ca
     throw badJob(`it would expire at ${spec.expires}, which has passed`);
   for (const id of spec.after) {
     if ((await findEither(grid, id))?.owner !== owner) throw badJob(`you have no job or campaign ${id} to wait for`);
+    await requireHope(grid, id);
   }
   return spec;
 }

@@ -100,6 +100,14 @@ async function createCampaignTables({ schema }: Kysely<Tables>): Promise<void> {
       .addColumn('step', 'text', required)
       .addColumn('paths', 'text', required)
       .addPrimaryKeyConstraint('matches_key', ['campaign', 'step']),
+    schema
+      .createTable('claims')
+      .addColumn('campaign', 'integer', ofCampaign)
+      .addColumn('path', 'text', required)
+      .addColumn('step', 'text', required)
+      .addColumn('item', 'integer', required)
+      .addColumn('round', 'integer', required)
+      .addPrimaryKeyConstraint('claims_key', ['campaign', 'path']),
     jobs.addColumn('campaign', 'integer'),
     jobs.addColumn('step', 'text'),
     jobs.addColumn('item', 'integer'),

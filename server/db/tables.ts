@@ -39,6 +39,8 @@ export interface Tables {
   steps: { campaign: number; name: string; position: number; record: Json };
   /** What a step's wildcards matched when it started. */
   matches: { campaign: number; step: string; paths: Json };
+  /** Which job last published each path. */
+  claims: { campaign: number; path: string; step: string; item: number; round: number };
   /** Sums over the attempts that ended on one day. */
   usage: Record<'day' | 'owner' | 'project' | 'resource', string> &
     Record<

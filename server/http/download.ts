@@ -45,6 +45,7 @@ export function headersOf(file: OpenFile): OutgoingHttpHeaders {
     [RANGED_PUT_HEADER]: 'bytes',
     'x-content-type-options': 'nosniff',
     'cross-origin-resource-policy': 'same-origin',
+    'content-security-policy': 'sandbox',
   };
 }
 

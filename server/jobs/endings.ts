@@ -78,7 +78,10 @@ async function save(
     await alongside?.(sql);
     if (hasEnded(job.state)) await grid.notices.add(sql, spec.notify, summaryOf(job));
   });
-  if (hasEnded(job.state)) grid.countPending(job.owner, -1);
+  if (hasEnded(job.state)) {
+    grid.countPending(job.owner, -1);
+    grid.jobsEnded++;
+  }
   grid.campaigns.noteChange(before, job);
   const { id, owner, state, attempts, resource, course } = job;
   grid.log.info({ job: id, user: owner, state, attempts, resource, reason: course.reason }, 'job');

@@ -64,6 +64,8 @@ export class Grid {
   readonly submitters = new Turns<string>();
   /** How many jobs of each user have not ended. */
   readonly pending = new Map<string, number>();
+  /** Since the start. */
+  jobsEnded = 0;
   isStopping = false;
   hasLocalPilot = false;
   /** Until when the pilot of --local-slots is taken to be on its way, if it has not connected. */

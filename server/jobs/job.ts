@@ -109,12 +109,12 @@ export function summaryOf(job: Job, statistics = job.course.statistics): JobSumm
     submittedAt: isoTime(job.submittedAt),
     startedAt: startedAt === undefined ? undefined : isoTime(startedAt),
     endedAt: hasEnded(job.state) ? isoTime(job.changedAt) : undefined,
-    statistics,
+    statistics: statistics?.footprints ? { ...statistics, footprints: undefined } : statistics,
   };
 }
 
-export function detailOf(job: Job, spec: JobSpec, statistics?: Statistics): JobDetail {
+export function detailOf(job: Job, spec: JobSpec, statistics = job.course.statistics): JobDetail {
   const { exitCodes = [], history } = job.course;
   const events = history.map((event) => ({ ...event, at: isoTime(event.at) }));
-  return { ...summaryOf(job, statistics), spec, exitCodes, history: events };
+  return { ...summaryOf(job, statistics), statistics, spec, exitCodes, history: events };
 }

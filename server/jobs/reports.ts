@@ -6,6 +6,7 @@
  * looks for that receipt first, which is also all that recovery from a crash has to do.
  */
 import { type Finish, keptFolder, type Progress } from '../../protocol/jobs/pilot.ts';
+import { claimOutputs } from '../campaigns/claims.ts';
 import { Refusal } from '../errors.ts';
 import type { View } from '../files/view.ts';
 import { type CheckedCommit, checkCommit } from '../store/commits.ts';
@@ -82,6 +83,12 @@ async function finishLive(grid: Grid, attempt: Attempt, report: UncheckedFinish)
   };
   // What is kept of an attempt would pass for the work of the next.
   if (commit && !isTriedAgain(grid, attempt, ending)) {
+    if (ending === 'succeeded')
+      await claimOutputs(
+        grid,
+        attempt,
+        commit.files.map(({ path }) => path),
+      );
     // A receipt is of no use unless its attempt is remembered too.
     await grid.database.flush();
     attempt.mayHaveCommitted = true;

@@ -1,7 +1,7 @@
 /** What `mig submit` makes of a sweep before it needs a server. */
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { readExpiry } from '../../cli/jobs/times.ts';
+import { readExpiry } from '../../protocol/jobs/times.ts';
 import { mig, scratchFolder, writeFiles } from '../server/harness.ts';
 import { jsonLines } from './files-harness.ts';
 import { LONG } from './jobs-harness.ts';

@@ -1,7 +1,7 @@
 /** What `mig submit` does before it needs a server. */
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { applyOptions, type JobOptions } from '../../cli/jobs/job-options.ts';
+import { applyOptions, type JobOptions } from '../../protocol/jobs/job-options.ts';
 import { emptyJob } from '../../protocol/jobs/mrsl/read.ts';
 import { mig, scratchFolder, writeFiles } from '../server/harness.ts';
 

@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseHeaders } from '../../cli/run/headers.ts';
-import { parseInput, parseOutput } from '../../cli/run/specs.ts';
 import { parseAddress } from '../../protocol/http/address.ts';
+import { parseInput, parseOutput } from '../../protocol/jobs/file-options.ts';
 import { madeOf, RUNS, unlessRefused } from '../protocol/fuzzing.ts';
 import { scratchFolder, writeFiles } from '../server/harness.ts';
 

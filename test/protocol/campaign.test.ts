@@ -68,6 +68,8 @@ describe('a value is text', () => {
     ": $((1 + (2))) ${HOME} `true` $'\\'' <<< x; printf %s {v}",
     'x="$(printf %s "{v}"; echo .)"; printf %s "${x%.}"',
     "sh -c 'printf %s {v}'",
+    "sh -c 2>&1 'printf %s {v}'",
+    "perl -e 'print $ARGV[0]' -- {v}",
     'bash -o pipefail -ec "printf %s \'{v}\' | cat"',
     'env /bin/sh -c \'sh -c "printf %s {v}"\'',
     'sh -c \'printf %s "$1"\' sh {v}',
@@ -83,13 +85,18 @@ describe('a value is text', () => {
     'echo `echo {v}`',
     'cat <<END\n{v}\nEND',
     'eval echo {v}',
+    '"${SHELL:-sh}" -c "echo {v}"',
+    '$S -c "echo {v}"',
+    'echo "echo {v}" | sh',
+    'bash <<< "echo {v}"',
+    'python3 -c "print(\'{v}\')"',
     'echo ${x:-{v}}',
     '[[ a && {v} -eq 1 ]]',
     'echo \\{v}',
   ])('or is refused, in %j', (line) => {
     expect(expand({ commands: [line], each: { v: ['12'] } })[0].commands).toEqual([line.replace('{v}', '12')]);
     expect(() => expand({ commands: [line], each: { v: ['1', 'a[$(id)]'] } })).toThrow(
-      /job 2 of 2: \{v\} is .* could take for code/,
+      /job 2 of 2: \{v\} is .* could be taken for code/,
     );
   });
 
@@ -163,6 +170,10 @@ test.each([
   [{ a: { maxPrice: 'delay' } }, '"delay" is not known'],
   [{ a: { ...two, ...out('result') } }, 'job 1 and job 2 would both write "result"'],
   [{ a: { ...two, ...out('{n}/result', 'all/') } }, 'both write "all/result"'],
+  [{ g: { when: 'true' }, a: { after: ['g'], ...out('x') }, b: { after: ['g'], ...out('x') } }, 'both write "x"'],
+  [{ a: out('x'), b: { when: 'true', ...out('x') }, c: out('x') }, 'step a and job 1 of step c'],
+  [{ a: { ...two, commands: ['echo {n:03d}'] } }, 'Did you mean {n}?'],
+  [{ a: { repeat: { until: 'output < 0.5', atMost: 2 } } }, 'real(output)'],
   [{ a: out('x'), b: out('y', './x') }, 'job 1 of step a and job 1 of step b'],
 ])('%j is refused', (steps, message) => expect(() => check(steps)).toThrow(message));
 

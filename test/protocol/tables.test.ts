@@ -38,6 +38,8 @@ test.each<[string | Buffer, number, string]>([
   ['sample_id,n\na,1\nb\n', 3, '1 cell for 2 columns'],
   ['sample_id,n\r\na,1,5\r\n', 2, 'write decimals with a point'],
   ['sample_id;n\na;1\nb;1,5\n', 3, 'decimal comma'],
+  ['sample_id;n\na;"1,5"\nb;2,5\n', 3, 'decimal comma'],
+  ['N;Sample ID;study 5\n;;\nsample_id;n;\na;1;\n', 1, 'could be the header'],
   ['a,1\nb,2\n', 1, '--columns'],
   ['Sample ID,n,sample_id\na,1,b\n', 1, 'columns 1 and 3'],
   ['sample_id,n\na,1\nsample_id,n\n', 3, 'repeats the header'],

@@ -2,12 +2,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { readWorkflow } from '../../cli/jobs/workflow/read.ts';
-import { jsonSchema, workflowSchema } from '../../cli/jobs/workflow/schema.ts';
+import { readWorkflowFile } from '../../cli/jobs/workflow-file.ts';
+import { jsonSchema, workflowSchema } from '../../protocol/jobs/workflow/schema.ts';
 import { inProject } from '../jobs.ts';
 import { scratchFolder, writeFiles } from '../server/harness.ts';
 
-const read = (text: string, file = 'w.yaml') => readWorkflow(Buffer.from(text), file);
+const read = (text: string, file = 'w.yaml') => readWorkflowFile(Buffer.from(text), file);
 
 const SHORT_FORMS = `
 name: 2030

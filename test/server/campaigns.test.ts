@@ -163,6 +163,30 @@ describe('a workflow', () => {
     expect(await get(id)).toMatchObject({ state, steps: [{ round }] });
   });
 
+  test('does not take a job that failed with exit code 0 for a success', async () => {
+    const { start, get, drive, addPilot } = await begin();
+    const id = await start({ fit: job('fit', { repeat: { until: 'exitCode == 0', atMost: 2 } }) });
+    await drive(id, await addPilot(), () => ({ ...exit(0), ending: 'failed' }));
+    expect(await get(id)).toMatchObject({ state: 'FAILED', steps: [{ round: 2 }] });
+  });
+
+  test("lets no job replace another's result through a wildcard, unless it follows that job", async () => {
+    const { start, addPilot, read } = await begin();
+    const outputs = [{ name: 'part*' }];
+    await start({ a: sweep(2, { outputs }), b: job('b', { outputs, after: [{ step: 'a', on: 'either' }] }) });
+    const pilot = await addPilot();
+    for (const [text, outcome] of [
+      ['one', '200'],
+      ['two', '409 exists'],
+      ['later', '200'],
+    ]) {
+      const assignment = await pilot.take();
+      expect((await pilot.finish(assignment, await pilot.stage(assignment, { part1: text }))).outcome).toBe(outcome);
+      if (outcome !== '200') await pilot.finish(assignment, exit(1));
+      expect(read('part1')).toBe(text === 'two' ? 'one' : text);
+    }
+  });
+
   test('sweeps over the files that an earlier step made', async () => {
     const { start, get, addPilot } = await begin();
     const id = await start({
@@ -217,6 +241,7 @@ describe('a workflow', () => {
       state: 'FAILED',
       reason: `it waited for ${first}, which ended as FAILED`,
     });
+    await expect(act(second, 'resubmit', { failed: true })).rejects.toThrow(`resubmit --failed ${first}`);
     for (const id of [first, second]) await act(id, 'resubmit', { failed: true });
     expect(await drive(second, pilot)).toEqual(['first', 'second']);
   });

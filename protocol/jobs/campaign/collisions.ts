@@ -8,6 +8,9 @@ import { MOST_JOBS } from './limits.ts';
 import type { CampaignSpec } from './model.ts';
 import { graphOf, type Node } from './plan.ts';
 
+/** The server checks again as the jobs publish. */
+const WRITERS_REMEMBERED = 20;
+
 /** As with cp, a destination that is written as a folder takes the source under its own name. */
 export function placeFor(source: string, typed: string): string {
   return /(^|\/)\.?$|^~$/.test(typed) ? `${typed}/${posix.basename(source)}` : typed;
@@ -26,10 +29,10 @@ export class Destinations {
   private readonly positions: Map<string, number>;
   /** By position, a bit for each step that comes before it. */
   private readonly ancestors: bigint[] = [];
-  /** Steps that run only under some condition may be alternatives to each other. */
-  private readonly isConditional: boolean[] = [];
-  /** The latest job to write each path, as its step's position × MOST_JOBS + its index. */
-  private readonly writers = new Map<string, number>();
+  /** By position, a bit for each step on whose condition it depends. Steps that differ in these may be alternatives. */
+  private readonly conditions: bigint[] = [];
+  /** For each path a writer from each step, as its step's position × MOST_JOBS + its index. */
+  private readonly writers = new Map<string, number[]>();
 
   constructor(campaign: CampaignSpec) {
     this.graph = graphOf(campaign);
@@ -37,12 +40,11 @@ export class Destinations {
     for (const { step, after } of this.graph) {
       const before = after.map((dependency) => this.positions.get(dependency.step) as number);
       this.ancestors.push(before.reduce((bits, at) => bits | (this.ancestors[at] as bigint) | (1n << BigInt(at)), 0n));
-      this.isConditional.push(
-        step.when !== undefined ||
-          after.some(
-            ({ on }, at) => on === 'failure' || (on === 'success' && this.isConditional[before[at] as number]),
-          ),
-      );
+      const isConditional = step.when !== undefined || after.some(({ on }) => on === 'failure');
+      const inherited = before
+        .filter((_, at) => after[at]?.on === 'success')
+        .map((at) => this.conditions[at] as bigint);
+      this.conditions.push(inherited.reduce((a, b) => a | b, BigInt(isConditional) << BigInt(this.conditions.length)));
     }
   }
 
@@ -51,9 +53,10 @@ export class Destinations {
     const position = this.positions.get(step) as number;
     const writer = position * MOST_JOBS + index;
     for (const path of destinationsOf(job)) {
-      const earlier = this.writers.get(path) ?? writer;
-      this.writers.set(path, writer);
-      if (earlier === writer || this.mayShare(Math.floor(earlier / MOST_JOBS), position)) continue;
+      const others = (this.writers.get(path) ?? []).filter((other) => other !== writer);
+      this.writers.set(path, [...others.slice(-WRITERS_REMEMBERED), writer]);
+      const earlier = others.find((other) => !this.mayShare(Math.floor(other / MOST_JOBS), position));
+      if (earlier === undefined) continue;
       const advice =
         Math.floor(earlier / MOST_JOBS) === position
           ? 'Put a value that differs in its name, or the number {#}'
@@ -68,7 +71,7 @@ export class Destinations {
   private mayShare(earlier: number, later: number): boolean {
     if (earlier === later) return false;
     const follows = (((this.ancestors[later] as bigint) >> BigInt(earlier)) & 1n) === 1n;
-    return follows || Boolean(this.isConditional[earlier] || this.isConditional[later]);
+    return follows || this.conditions[earlier] !== this.conditions[later];
   }
 
   private describe(writer: number): string {

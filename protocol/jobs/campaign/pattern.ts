@@ -2,12 +2,15 @@
 import { posix } from 'node:path';
 import { likelyMeant, quote } from '../mrsl/findings.ts';
 import type { JobSpec } from '../spec.ts';
+import { columnOf, nameOf } from '../tables/names.ts';
 import { hasWildcard } from '../wildcard.ts';
 import { CampaignError, type Path, within } from './errors.ts';
 import { PLACE, quotersFor } from './shell-places.ts';
 
 /** Its groups are the text of escaped braces, or else a name and the part of it that is wanted. */
 export const PLACEHOLDER = /\{(\{(?:[A-Za-z_]\w*|#)(?::[a-z]+)?\})\}|(?<!\$)\{([A-Za-z_]\w*|#)(?::([a-z]+))?\}/g;
+/** What may have been meant as one, such as `{sample-id}` or `{n:03d}`. */
+export const NEAR_PLACEHOLDER = /(?<![${])\{(\p{L}[\p{L}\d_ .-]{0,62}[\p{L}\d]|\p{L})(?::[\w.]{1,8})?\}/gu;
 /** The server would replace these after us, unquoted. */
 const OUR_MARKS = /\+(JOBID|JOBNAME|CAMPAIGNID)\+|\0/;
 
@@ -32,6 +35,10 @@ class Text {
   readonly slots: Slot[] = [];
 
   constructor(text: string, names: string[]) {
+    refuseNearMisses(
+      Array.from(text.replace(PLACEHOLDER, '').matchAll(NEAR_PLACEHOLDER), ([typed]) => typed),
+      names,
+    );
     let end = 0;
     for (const { 0: typed, 1: literal, 2: name, 3: part, index } of text.matchAll(PLACEHOLDER)) {
       this.fixed[this.slots.length] += text.slice(end, index) + (literal ?? '');
@@ -47,6 +54,13 @@ class Text {
     let text = this.fixed[0] as string;
     for (const [index, { valueIn }] of this.slots.entries()) text += write(valueIn(row), index) + this.fixed[index + 1];
     return text;
+  }
+}
+
+export function refuseNearMisses(suspects: string[], names: string[]): void {
+  for (const typed of suspects) {
+    const meant = names[columnOf(names, nameOf(typed.replace(/:.*/, '')))];
+    if (meant) throw new CampaignError([], `${typed} is not a placeholder. Did you mean {${meant}}?`);
   }
 }
 
@@ -83,7 +97,7 @@ function command(text: Text): Fill<string> {
       const { typed } = text.slots[index] as Slot;
       throw new CampaignError(
         [],
-        `${typed} is ${quote(value)}, which the shell could take for code at that place. Set a variable to ${typed} with --env or "environment", and use that`,
+        `${typed} is ${quote(value)}, which could be taken for code at that place. Set a variable to ${typed} with --env or "environment", and use that`,
       );
     });
 }

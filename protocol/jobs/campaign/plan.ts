@@ -13,6 +13,8 @@ export { jobsOf } from './sweep.ts';
 const FACTS = ['state', 'exitCode', 'output', 'finished', 'failed', 'round'];
 const isFact = (name = ''): boolean => FACTS.some((fact) => fact.toLowerCase() === name.toLowerCase());
 
+const OUTPUT_AS_NUMBER = /^[^"]*\boutput\s*([<>]=?|[=!]=)\s*-?\.?\d/i;
+
 export interface Dependency {
   step: string;
   on: 'success' | 'failure' | 'either';
@@ -47,11 +49,17 @@ class StepNames {
 /** `self` is the step whose facts may stand bare. */
 function stepsNamedIn(condition: string | undefined, names: StepNames, self?: string): string[] {
   if (condition === undefined) return [];
+  if (OUTPUT_AS_NUMBER.test(condition))
+    throw new CampaignError([], 'output is text. To use it as a number, write real(output)');
   return referencesIn(parseExpression(condition)).flatMap(([first = '', fact, ...rest]) => {
     if (fact === undefined && isFact(first)) {
       if (self) return [];
-      throw new CampaignError([], `say whose ${first} is meant, as in STEP.${first}`);
+      const advice =
+        first === 'FAILED' ? 'a state is text: write "FAILED"' : `say whose ${first} is meant, as in STEP.${first}`;
+      throw new CampaignError([], advice);
     }
+    if (fact === undefined && /^(FINISHED|SKIPPED|CANCELED)$/.test(first))
+      throw new CampaignError([], `a state is text: write "${first}"`);
     const step = names.find(first);
     if (!isFact(fact) || rest.length > 0) throw new CampaignError([], `ask for ${step}.${FACTS.join(`, ${step}.`)}`);
     return step === self ? [] : step;

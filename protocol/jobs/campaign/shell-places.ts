@@ -17,7 +17,16 @@ const inDoubleQuotes: Quoter = (value) => value.replace(/[\\"$`]/g, '\\$&');
 const beforeRedirection: Quoter = (value) => `'${inSingleQuotes(value)}'`;
 const inComment: Quoter = (value) => value.replaceAll('\n', ' ');
 
-const SHELL = /(^|\/)(ba|da|a|k|z)?sh$/;
+/** In another language we cannot tell what is quoted, so only what would be harmless inside quotes and outside. */
+const inProgram: Quoter = (value) => (/^[\p{L}\p{N}_%+:,./ -]*$/u.test(value) ? value : undefined);
+
+/** A word that comes from an expansion, marked by a `$`, may be a shell too. */
+const SHELL = /(^|\/)(ba|da|a|k|z)?sh$|^\$\w*$/;
+const INTERPRETER =
+  /^(python[\d.]*|perl|ruby|node|php|lua|julia|R|Rscript|octave|matlab|[gm]?awk|sed|sqlite3|psql|mysql|duckdb)$/;
+/** The line gives a shell its commands on standard input. */
+const FEEDS_SHELL =
+  /\|&?\s*(env\s+)?([\w/]*\/)?(ba|da|a|k|z)?sh(\s+-[^c\s]+)*\s*($|[;&|)<>\n])|\b(ba|da|a|k|z)?sh\s*<<</;
 /** These read their arguments as code or as arithmetic. */
 const REREADERS = new Set(['eval', 'trap', 'let', '[[', 'ssh', 'su', 'watch', 'parallel', 'flock', 'alias']);
 
@@ -33,8 +42,20 @@ function isScriptFor(words: string[]): boolean {
   const options = words.slice(words.findLastIndex((word) => SHELL.test(word)) + 1);
   if (options.length === words.length) return false;
   const isOption = (word: string, index: number): boolean =>
-    /^[-+]/.test(word) || /^[-+]\w*o$/i.test(options[index - 1] ?? '');
+    /^[-+]|^\d$|^\/dev\//.test(word) || /^[-+]\w*o$/i.test(options[index - 1] ?? '');
   return options.every(isOption) && options.some((word) => /^-\w*c/.test(word));
+}
+
+/** For a word that its command reads as code. */
+function quotersInside(word: string, before: string[], places: number): Quoter[] | undefined {
+  const programs = before.map((earlier) => earlier.replace(/.*\//, ''));
+  if (programs.some((program) => REREADERS.has(program))) return Array(places).fill(plainOnly);
+  if (isScriptFor(before))
+    return /^\$/.test(before.findLast((one) => SHELL.test(one)) ?? '')
+      ? Array(places).fill(plainOnly)
+      : quotersFor(word);
+  const isProgram = programs.some((program) => INTERPRETER.test(program)) && /[\s'"();$]|^s\W/.test(word);
+  return isProgram ? Array(places).fill(inProgram) : undefined;
 }
 
 /** A word, with its quotes taken off. */
@@ -89,13 +110,13 @@ class Scan {
   }
 
   private expansion(word: Word, quote: string, depth: number): boolean {
-    if (this.passExpansion()) word.text += '_';
+    if (this.passExpansion()) word.text += '$';
     else if (this.sees(DOUBTFUL_IN_QUOTES) || (!quote && this.sees(DOUBTFUL_IN_CODE))) this.giveUp();
     else if (this.pass(quote ? /\\[\\"$`\n]/y : /\\./sy)) word.text += this.line[this.at - 1]?.replace('\n', '');
-    else if (this.pass(/\$\$/y) || (!quote && this.pass(ESCAPED_STRING))) word.text += '_';
+    else if (this.pass(/\$\$/y) || (!quote && this.pass(ESCAPED_STRING))) word.text += '$';
     else if (this.pass(/\$\(/y)) {
       this.commands(depth + 1);
-      word.text += '_';
+      word.text += '$';
     } else return false;
     return true;
   }
@@ -113,8 +134,7 @@ class Scan {
     // The `)` of a pattern would pass for the end of the substitution.
     if (text === 'case' && depth > 0) this.giveUp();
     if (places.length === 0) return text;
-    const isReread = before.some((word) => REREADERS.has(word.replace(/.*\//, '')));
-    const inner = isReread ? places.map(() => plainOnly) : isScriptFor(before) ? quotersFor(text) : undefined;
+    const inner = quotersInside(text, before, places.length);
     for (const [index, quoteInside] of inner?.entries() ?? []) {
       const place = places[index] as number;
       const quoteOutside = this.quoters[place] as Quoter;
@@ -150,5 +170,5 @@ class Scan {
 export function quotersFor(line: string): Quoter[] {
   const scan = new Scan(line);
   scan.commands(0);
-  return scan.quoters;
+  return FEEDS_SHELL.test(line) ? scan.quoters.map(() => plainOnly) : scan.quoters;
 }

@@ -51,6 +51,21 @@ export function findHeader(text: string, delimiters: string[], wanted: string[])
       (a.found === 0 ? widthOf(b.header) - widthOf(a.header) : 0),
   );
   if (!best) throw new LineError(1, 'there is no row in this table');
+  const later = candidates.find(
+    ({ delimiter, header, found }) =>
+      found === best.found && delimiter === best.delimiter && header.line > best.header.line && !header.isComment,
+  );
+  if (
+    later &&
+    best.found > 0 &&
+    !best.header.isComment &&
+    !(widthOf(later.header) > 1 && sameNames(best.header, later.header))
+  ) {
+    throw new LineError(
+      best.header.line,
+      `either this row or line ${later.header.line} could be the header. If this is a title, remove it or put # before it`,
+    );
+  }
   const rival = candidates.find(({ header, found }) => header === best.next && found === best.found);
   if (!best.header.isComment || !rival || best.found === 0) return best;
   if (sameNames(best.header, rival.header) || widthOf(rival.header) === 1) return rival;

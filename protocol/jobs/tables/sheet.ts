@@ -45,7 +45,10 @@ export function delimitedSheet(text: string, layout: Layout, wanted: string[], w
   const { header, delimiter } = layout;
   const names = namesOf(header);
   const width = widthOf(header);
-  const unchecked = new Set(wanted.map((name) => columnOf(names, name)));
+  const used = new Set(wanted.map((name) => columnOf(names, name)));
+  const commaColumns = new Set<number>();
+  let quotedNumbers: Set<string> | undefined;
+  const quoted = (): Set<string> => (quotedNumbers ??= new Set(text.match(/"[-+\d.,e]+"/gi)));
   const check = (row: Row): void => {
     checkWidth(row, layout, width);
     if (width > 1 && row.cells[0] === header.cells[0] && sameNames(row, header)) {
@@ -55,11 +58,16 @@ export function delimitedSheet(text: string, layout: Layout, wanted: string[], w
     if (row.cells.some((cell) => cell.includes('\n') && cell.includes(delimiter))) {
       warn(row.line, 'a quoted cell runs over several lines up to here. If those are rows, remove the quotes');
     }
-    for (const column of unchecked) {
+    for (const column of used) {
       const value = row.cells[column] ?? '';
       if (!DECIMAL_COMMA.test(value)) continue;
-      checkDecimalComma(value, row.line, delimiter === ';' && !text.includes(`"${value}"`), warn);
-      unchecked.delete(column);
+      checkDecimalComma(
+        value,
+        row.line,
+        delimiter === ';' && !quoted().has(`"${value}"`),
+        commaColumns.has(column) ? () => {} : warn,
+      );
+      commaColumns.add(column);
     }
   };
   return {
@@ -67,7 +75,7 @@ export function delimitedSheet(text: string, layout: Layout, wanted: string[], w
     names,
     forEach(visit) {
       const skipped = commentsOf(text, delimiter).find((row) => row.line > header.line && widthOf(row) === width);
-      if (skipped && width > 1)
+      if (skipped && (width > 1 || !/\s/.test(skipped.cells[0] ?? '')))
         warn(skipped.line, 'this row starts with #, and is left out. In "quotes", # is a value');
       forEachRow(text, delimiter, (row) => {
         if (row.line < header.line && widthOf(row) >= width) {
