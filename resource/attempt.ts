@@ -233,7 +233,7 @@ export class Attempt {
         ...statistics,
         footprints: this.workspace?.footprints,
         cpuSeconds,
-        peakMemoryBytes: this.warden?.peakMemoryBytes ?? largestProcessBytes,
+        peakMemoryBytes: this.warden?.peakMemoryBytes || largestProcessBytes,
       }
     );
   }

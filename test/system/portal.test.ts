@@ -270,7 +270,7 @@ test('every page passes the accessibility check, in light and in dark, and fits 
     'k',
   );
   const places = {
-    jobs: 'Queued',
+    jobs: 'cat data',
     'job?id=1': '1.stdout',
     'job?id=2': 'Resources left',
     campaigns: 'c1',

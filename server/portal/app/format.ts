@@ -9,7 +9,7 @@ export const formatMoment = (time: string | number): string => MOMENT.format(new
 export const formatNumber = (number: number): string => NUMBER.format(number);
 
 export function formatSeconds(seconds: number): string {
-  if (seconds < 60) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
+  if (seconds < 60) return `${Number(seconds.toFixed(seconds < 1 ? 2 : seconds < 10 ? 1 : 0))} s`;
   const minutes = Math.floor(seconds / 60);
   return minutes < 60
     ? `${minutes} min ${Math.floor(seconds % 60)} s`

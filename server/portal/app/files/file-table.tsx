@@ -80,7 +80,7 @@ export function FileTable({ folder, entries, picked, setPicked }: Props): JSX.El
   const columns = [
     pickColumn(rows, ({ path }) => path, picked, setPicked),
     sortable('Name', 'wide', (entry) => <Name folder={folder} entry={entry} />),
-    sortable('Size', 'number size', (entry) => entry.type === 'file' && formatSize(entry.size)),
+    sortable('Size', 'number extra size', (entry) => entry.type === 'file' && formatSize(entry.size)),
     sortable('Changed', 'extra moment', (entry) => entry.type !== 'unavailable' && formatMoment(entry.mtimeMs)),
     {
       title: 'Actions',

@@ -6,7 +6,7 @@ import { codeOf, MigError } from '../../../../protocol/errors.ts';
 import { type Commit, filesPath, type Piece } from '../../../../protocol/files.ts';
 import { inParallel, spans } from '../../../../protocol/parallel.ts';
 import { list, newKey, request } from '../api.ts';
-import { tell } from '../parts/notices.tsx';
+import { SHOWN_MS, tell } from '../parts/notices.tsx';
 import { Store } from '../store.ts';
 import { refresh } from '../use-live.ts';
 import type { Chosen } from './chosen.ts';
@@ -50,6 +50,7 @@ export class Upload {
       await sending.catch((error) => this.#stop.signal.aborted || this.failures.push({ path, error }));
     });
     this.isOver = true;
+    if (this.failures.length === 0) setTimeout(() => this.dismiss(), SHOWN_MS);
     uploads.set(uploads.value);
     refresh();
   }

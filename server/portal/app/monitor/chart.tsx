@@ -8,6 +8,10 @@ const HEIGHT = 180;
 const COLOURS = ['#1a9aa5', '#c2790f'];
 const GRID = { stroke: '#8882', width: 1 };
 
+function clock(time: number, hasSeconds: boolean): string {
+  return new Date(time * 1000).toLocaleTimeString(undefined, { timeStyle: hasSeconds ? 'medium' : 'short' });
+}
+
 interface ChartProps {
   title: string;
   times: number[];
@@ -43,13 +47,15 @@ export function Chart({ title, times, series, steps, format }: ChartProps): JSX.
       cursor: { y: false, drag: { x: false } },
       scales: { y: { range: (_, __, most) => [0, Math.max(steps[0] ?? 1, most * 1.1)] } },
       axes: [
-        { ...axis, space: 90 },
+        {
+          ...axis,
+          space: 100,
+          size: 32,
+          values: (_, ticks, __, ___, step) => ticks.map((time) => clock(time, step < 60)),
+        },
         { ...axis, size: 72, incrs: steps, values: (_, ticks) => ticks.map(format) },
       ],
-      series: [
-        { label: 'Time', value: (_, time) => (time ? new Date(time * 1000).toLocaleTimeString() : '') },
-        ...lines,
-      ],
+      series: [{ label: 'Time', value: (_, time) => (time ? clock(time, true) : '') }, ...lines],
     };
     const made = new UPlot(options, [[], ...lines.map(() => [])], element);
     plot.current = made;

@@ -3,7 +3,7 @@ import type { JSX } from 'preact';
 import { sentenceOf } from '../format.ts';
 import { Store, useStore } from '../store.ts';
 
-const SHOWN_MS = 6000;
+export const SHOWN_MS = 6000;
 const MOST_SHOWN = 4;
 
 const notices = new Store<{ text: string; isError: boolean }[]>([]);
