@@ -1,6 +1,9 @@
 /** What the API gives the portal beside files and jobs. Times are ISO 8601. */
 import type { Finding } from './jobs/mrsl/findings.ts';
 
+/** A request with this header is refused unless it is that user's. */
+export const USER_HEADER = 'mig-user';
+
 /** GET /api/me, and the reply to POST /api/session. */
 export interface Me {
   name: string;

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { z } from 'zod';
+import { codeOf, messageOf } from '../../protocol/errors.ts';
 import { jobsOf } from '../../protocol/jobs/campaign/sweep.ts';
 import { languageOf } from '../../protocol/jobs/language.ts';
 import { readMrsl } from '../../protocol/jobs/mrsl/read.ts';
@@ -64,6 +65,16 @@ async function read(view: View, bytes: Buffer): Promise<Reading> {
   return reading;
 }
 
+/** A refusal quotes the name that is at fault, which gives its line. */
+function findingOf(message: string, text: string): JobFileReport['findings'][number] {
+  const [, name = ''] = /"(.+?)"/.exec(message) ?? [];
+  const index = text
+    .toLowerCase()
+    .split('\n')
+    .findIndex((line) => line.includes(name.toLowerCase()));
+  return { level: 'refusal', line: Math.max(0, index) + 1, message };
+}
+
 export const jobFileOperation: Operation = operation({
   id: 'readJobFile',
   method: 'POST',
@@ -89,9 +100,14 @@ export const jobFileOperation: Operation = operation({
     const findings = (all.length > MOST_FINDINGS && grave.length > 0 ? grave : all).slice(0, MOST_FINDINGS);
     const jobs = campaign ? Object.values(campaign.steps).reduce((sum, step) => sum + jobsOf(step).size, 0) : job && 1;
     if (!body.submit || !jobs) return { findings, jobs, warnings: [] };
-    const submitted = campaign
-      ? await submitCampaign(grid, caller, campaign, body.key)
-      : (await submit(grid, caller, [job], body.key)).jobs[0];
-    return { findings, jobs, warnings: [], ...submitted };
+    try {
+      const submitted = campaign
+        ? await submitCampaign(grid, caller, campaign, body.key)
+        : (await submit(grid, caller, [job], body.key)).jobs[0];
+      return { findings, jobs, warnings: [], ...submitted };
+    } catch (error) {
+      if (codeOf(error) !== 'bad-job') throw error;
+      return { findings: [...findings, findingOf(messageOf(error), body.text)], warnings: [] };
+    }
   },
 });

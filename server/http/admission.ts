@@ -1,6 +1,7 @@
 /** Who may use the routes for files: a user, or within narrow bounds an attempt at one of their jobs. */
 import type { IncomingMessage } from 'node:http';
 import type { FastifyRequest } from 'fastify';
+import { USER_HEADER } from '../../protocol/portal.ts';
 import type { Caller } from '../auth/authenticator.ts';
 import { bearerToken } from '../auth/authenticator.ts';
 import { Refusal } from '../errors.ts';
@@ -38,6 +39,9 @@ export function identify(
 export function admit(request: FastifyRequest, services: Services): void {
   const { caller, attempt } = identify(request.raw, services);
   if (attempt && !request.routeOptions.config.admitsAttempts) throw beyondAttempt();
+  const expected = attempt ? undefined : request.headers[USER_HEADER];
+  if (expected && expected !== caller.user.name)
+    throw new Refusal('unauthenticated', 'another user has signed in; reload the page');
   request.attempt = attempt;
   request.caller = caller;
 }

@@ -33,6 +33,7 @@ test("a link makes one session, which is its connection's only while the cookie 
   expect(readFileSync(data.accounts, 'utf8')).not.toContain(secret);
   const bearer = { authorization: `Bearer ${secret}` };
   expect([await whoHas({ cookie }), await whoHas({}), await whoHas(bearer)]).toEqual(['ada', undefined, undefined]);
+  expect(await whoHas({ cookie, 'mig-user': 'admin' })).toBeUndefined();
   await admin.call('POST', 'users/ada/renew');
   expect(await whoHas({ cookie }).catch(() => undefined)).toBeUndefined();
 });
@@ -71,7 +72,12 @@ test("a job file finds its tables and sandboxes in the home, and nothing of the 
   writeFiles(home, { 'rows.csv': 'Name;n\r\na;1\r\nb;2\r\n', 'bin/run': '' });
   const read = (text: string, submit = false) => admin.call('POST', 'job-files', { text, submit });
   expect(await read('table: rows.csv\ncommands: echo {name}')).toEqual({ findings: [], jobs: 2, warnings: [] });
-  for (const line of [`table: ${data.accounts}`, 'table: ../../accounts.json', 'environment: [PATH]']) {
+  for (const line of [
+    `table: ${data.accounts}`,
+    'table: ../../accounts.json',
+    'environment: [PATH]',
+    'inputs: absent.txt',
+  ]) {
     expect(await read(`commands: echo\n${line}`, true)).toEqual({
       findings: [expect.objectContaining({ level: 'error', line: 2 })],
       warnings: [],

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { gridWith } from '../grid.ts';
 import { addClient } from '../server/harness.ts';
-import { enter, newPage, see, visit } from './browser.ts';
+import { enter, newPage, press, see, visit } from './browser.ts';
 
 const MARKUP = '<img src=x id=planted onerror=alert(1)>';
 
@@ -95,7 +95,14 @@ test("one user never sees another's jobs or files", async () => {
   const id = await submit('echo private');
   await jobs.submitCampaign({ steps: { a: { commands: ['echo private'] } } }, 'k');
   await addClient(data, { name: 'bo' });
-  const page = await enter((await jobs.link('bo')).url);
+  const page = await enter((await jobs.link()).url);
+  await visit(page, 'submit');
+  await page.getByLabel('Commands').fill('private');
+  await page.goto((await jobs.link('bo')).url);
+  await press(page, 'Continue as bo');
+  await see(page, 'No jobs yet');
+  await visit(page, 'submit');
+  expect(await page.getByLabel('Commands').inputValue()).toBe('');
   const places = {
     jobs: 'No jobs yet',
     'jobs?user=*': 'Only an operator',

@@ -200,10 +200,22 @@ test('a dropped folder is uploaded, and an upload that was cut off sends only th
   await see(page, '12 MiB of 20 MiB. Waiting for the server');
   page.once('dialog', (dialog) => dialog.accept());
   await page.reload();
+  await see(page, '12 MiB of 1 unfinished upload');
   allowed = Number.POSITIVE_INFINITY;
   await pickFiles(page, 'Upload files', join(local, 'large'));
   await see(page, 'Uploaded 1 file');
   expect([stored.length, md5(readFileSync(join(home, 'large')))]).toEqual([5, md5(large)]);
+});
+
+test('a refused upload leaves nothing staged, and a folder called ~ is not the home', async () => {
+  const { page, client } = await portalWith({ '~/inner/x': '' });
+  await follow(page, 'Files');
+  await follow(page, '~');
+  await page.getByRole('link', { name: 'inner' }).waitFor();
+  await pickFiles(page, 'Upload files', { name: 'inner', mimeType: 'text/plain', buffer: Buffer.from('a file') });
+  await answer(page, 'Replace');
+  await see(page, 'could not be uploaded');
+  expect((await client.send('GET', '/uploads')).text).toBe('{"uploads":[]}');
 });
 
 test('the editor shows an error at its line, and every example runs', async () => {

@@ -47,7 +47,7 @@ function makeToken(): void {
     text: 'A token can do all that you can with files and jobs, but cannot make other credentials.',
     fields: [
       { name: 'label', label: 'What it is for', required: true },
-      { name: 'days', label: 'Days until it expires', value: '90', hint: 'Leave it empty for never.' },
+      { name: 'days', label: 'Days until it expires', kind: 'number', value: '90', hint: 'Leave it empty for never.' },
     ],
     action: 'Make token',
     async carryOut({ label, days }) {

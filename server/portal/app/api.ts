@@ -1,11 +1,18 @@
 /** Requests to the server that served this page. */
 import { MigError } from '../../../protocol/errors.ts';
 import { type Entry, filesPath } from '../../../protocol/files.ts';
+import { USER_HEADER } from '../../../protocol/portal.ts';
 import { Store } from './store.ts';
 
 export type Query = Record<string, string | number | undefined>;
 
 export const hasSignedOut = new Store(false);
+/** Whom this window was opened for. Another may sign in through another window, and must not get this one's files. */
+export const expectedUser = new Store<string | undefined>(undefined);
+
+/** The server's advice is for its API and command line. */
+const FOREIGN_ADVICE =
+  /^the (body|query) is not valid: (\S+: )?|; "mig [^;]*$|,? or allow (overwriting|replacing)$|; name a file, or list it$| \(GET \/uploads[^)]*\)/g;
 
 export function withQuery(path: string, query: Query = {}): string {
   const stated = Object.entries(query).flatMap(([name, value]) =>
@@ -20,13 +27,18 @@ export function unreachable(): MigError {
 
 /** Gives a reply that is a success, and throws the server's own words for any other. */
 export async function request(url: string, options: RequestInit = {}): Promise<Response> {
-  const response = await fetch(url, { cache: 'no-store', ...options }).catch(() => {
+  const headers = new Headers(options.headers);
+  if (expectedUser.value) headers.set(USER_HEADER, expectedUser.value);
+  const response = await fetch(url, { cache: 'no-store', ...options, headers }).catch(() => {
     throw options.signal?.reason ?? unreachable();
   });
   if (response.ok) return response;
   if (response.status === 401) hasSignedOut.set(true);
   const { error } = await response.json().catch(() => ({}));
-  throw new MigError(error?.code ?? 'unreachable', error?.message ?? `the server answered ${response.status}`);
+  throw new MigError(
+    error?.code ?? 'unreachable',
+    error?.message.replace(FOREIGN_ADVICE, '') ?? `the server answered ${response.status}`,
+  );
 }
 
 export async function get<Reply>(path: string, query?: Query): Promise<Reply> {

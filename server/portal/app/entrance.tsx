@@ -1,7 +1,7 @@
 /** The pages of somebody who is not signed in. */
 import type { ComponentChildren, JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { hasSignedOut, request } from './api.ts';
+import { request } from './api.ts';
 import { Button } from './parts/controls.tsx';
 import { Failure } from './parts/layout.tsx';
 import { href } from './route.ts';
@@ -38,8 +38,9 @@ export function Entrance({ user = '', link = '' }: { user?: string; link?: strin
   const [error, setError] = useState<unknown>();
   const enter = async (): Promise<void> => {
     await request('/session', { method: 'POST', body: JSON.stringify({ user, link, label: browserName() }) });
-    hasSignedOut.set(false);
-    location.replace(href('jobs'));
+    // Nothing that an earlier user typed in this window may stay.
+    history.replaceState(null, '', href('jobs'));
+    location.reload();
   };
   return (
     <Door title="Welcome to MiG">

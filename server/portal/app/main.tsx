@@ -1,7 +1,7 @@
 import { type JSX, render } from 'preact';
 import 'uplot/dist/uPlot.min.css';
 import type { Me } from '../../../protocol/portal.ts';
-import { get, hasSignedOut } from './api.ts';
+import { expectedUser, get, hasSignedOut } from './api.ts';
 import { Door, Entrance, SignedOut } from './entrance.tsx';
 import { Loaded } from './parts/layout.tsx';
 import { route } from './route.ts';
@@ -16,6 +16,7 @@ import { once, useLive } from './use-live.ts';
 function Inside(): JSX.Element {
   const [present, isOut] = [useStore(route), useStore(hasSignedOut)];
   const me = useLive('me', () => (hasSignedOut.value ? new Promise<Me>(() => {}) : get<Me>('me')), once);
+  if (me.value) expectedUser.value = me.value.name;
   if (isOut) return <SignedOut />;
   if (me.value) return <Shell me={me.value} route={present} />;
   return (

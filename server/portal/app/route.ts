@@ -27,4 +27,5 @@ export function hrefOf(id: string): string {
 /** Changes the present page's query, without an entry in the history. */
 export function amend(changes: Query): void {
   location.replace(href(route.value.page, { ...route.value.query, ...changes }));
+  route.set(present());
 }

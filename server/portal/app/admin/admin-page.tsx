@@ -9,8 +9,9 @@ import { send } from '../api.ts';
 import { formatSize, linesOf, wordsOf } from '../format.ts';
 import { Button } from '../parts/controls.tsx';
 import { confirmRemoval } from '../parts/dialog.tsx';
-import { Page } from '../parts/layout.tsx';
+import { Failure, Page } from '../parts/layout.tsx';
 import { tell } from '../parts/notices.tsx';
+import type { PageProps } from '../shell.tsx';
 import { type Kind, Shelf } from './shelf.tsx';
 
 const quotaOf = (user?: Me): string => (user?.quotaBytes === undefined ? '' : formatSize(user.quotaBytes));
@@ -37,6 +38,7 @@ const USERS: Kind<Me> = {
     { name: 'operator', label: 'Operator', kind: 'check', value: user?.operator ? 'on' : '' },
   ],
   async save(name, { quota = '', operator }, before) {
+    if (/^\s*[\d.]+\s*$/.test(quota)) throw new MigError('usage', `give the quota a unit, as in ${quota.trim()}G`);
     // The quota was shown rounded.
     const quotaBytes = quota === quotaOf(before) ? undefined : quota.trim() ? parseSize(quota) : null;
     const settings = { operator: Boolean(operator), quotaBytes };
@@ -113,7 +115,13 @@ const ENVIRONMENTS: Kind<RuntimeEnvironment> = {
   },
 };
 
-export function AdminPage(): JSX.Element {
+export function AdminPage({ me }: PageProps): JSX.Element {
+  if (!me.operator)
+    return (
+      <Page title="Manage">
+        <Failure error="only an operator can do this" />
+      </Page>
+    );
   return (
     <Page title="Manage">
       <Shelf kind={USERS} />

@@ -2,12 +2,15 @@
 import { Download } from 'lucide-preact';
 import type { JSX } from 'preact';
 import { MigError } from '../../../../protocol/errors.ts';
-import { filesPath } from '../../../../protocol/files.ts';
+import { type Entry, filesPath } from '../../../../protocol/files.ts';
 import { request } from '../api.ts';
 import { counted } from '../format.ts';
 import { ask, confirmRemoval } from '../parts/dialog.tsx';
 import { href } from '../route.ts';
-import { join, nameOf, parentOf, tidy } from './paths.ts';
+import { moveDrafts } from './drafts.ts';
+import { join, nameOf, parentOf, typedPath } from './paths.ts';
+
+const NAMES_SHOWN = 5;
 
 const described = (paths: string[]): string =>
   paths.length === 1 ? `“${nameOf(paths[0] ?? '')}”` : counted(paths.length, 'item');
@@ -19,7 +22,9 @@ function inFolder(folder: string, name = ''): string {
 }
 
 function move(from: string, to: string): Promise<unknown> {
-  return request(`${filesPath(from)}?move=${encodeURIComponent(to)}`, { method: 'POST' });
+  return request(`${filesPath(from)}?move=${encodeURIComponent(to)}`, { method: 'POST' }).then(() =>
+    moveDrafts(from, to),
+  );
 }
 
 /** If one fails, trying again goes on from there. */
@@ -30,12 +35,15 @@ function inTurn(paths: string[], work: (path: string, folder: string) => Promise
   };
 }
 
-export function askForFolder(parent: string): void {
+export function askForFolder(parent: string, entries: Entry[]): void {
   ask({
     title: 'New folder',
     fields: [{ name: 'name', label: 'Name', required: true }],
     action: 'Make folder',
-    carryOut: ({ name }) => request(`${filesPath(inFolder(parent, name))}?mkdir`, { method: 'POST' }),
+    carryOut({ name }) {
+      if (entries.some(({ path }) => path === name)) throw new MigError('exists', `“${name}” is here already`);
+      return request(`${filesPath(inFolder(parent, name))}?mkdir`, { method: 'POST' });
+    },
   });
 }
 
@@ -67,13 +75,21 @@ export function askToMove(paths: string[]): void {
     title: `Move ${described(paths)}`,
     fields: [{ name: 'folder', label: 'To the folder', value: parentOf(paths[0] ?? ''), hint }],
     action: 'Move',
-    carryOut: inTurn(paths, (path, folder) => move(path, join(tidy(folder), nameOf(path)))),
+    carryOut: inTurn(paths, (path, folder) => move(path, join(typedPath(folder), nameOf(path)))),
   });
 }
 
 export function askToDelete(paths: string[]): void {
-  const remove = inTurn(paths, (path) => request(`${filesPath(path)}?recursive`, { method: 'DELETE' }));
-  confirmRemoval('Delete', described(paths), 'A folder goes with all that is in it. This cannot be undone.', remove);
+  const names = paths.slice(0, NAMES_SHOWN).join(', ') + (paths.length > NAMES_SHOWN ? ' and more' : '');
+  const remove = inTurn(paths, (path) =>
+    request(`${filesPath(path)}?recursive`, { method: 'DELETE' }).then(() => moveDrafts(path)),
+  );
+  confirmRemoval(
+    'Delete',
+    described(paths),
+    `${paths.length > 1 ? `${names}. ` : ''}A folder goes with all that is in it. This cannot be undone.`,
+    remove,
+  );
 }
 
 export function DownloadLink({ path, isSpeltOut }: { path: string; isSpeltOut?: boolean }): JSX.Element {

@@ -1,7 +1,7 @@
 /** A small text file is shown whole and can be edited. Of any other, the start or the end is fetched by range. */
 import { FileQuestion, Pencil, Save } from 'lucide-preact';
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { codeOf, MigError } from '../../../../protocol/errors.ts';
 import { type FileEntry, filesPath } from '../../../../protocol/files.ts';
 import { request } from '../api.ts';
@@ -11,21 +11,11 @@ import { Empty, Loaded } from '../parts/layout.tsx';
 import { tell } from '../parts/notices.tsx';
 import { TextView } from '../parts/text.tsx';
 import { once, refresh, useLive } from '../use-live.ts';
+import { type Draft, drafts } from './drafts.ts';
 
 const EDITABLE_BYTES = 512 * 1024;
 const PART_BYTES = 64 * 1024;
 const PARTS = { start: 'Start', end: 'End' };
-
-interface Draft {
-  text: string;
-  /** Of the version that it was made from. */
-  etag: string;
-  newline: string;
-}
-
-/** By path. They outlast a visit to another page. */
-const drafts = new Map<string, Draft>();
-addEventListener('beforeunload', (event) => drafts.size > 0 && event.preventDefault());
 
 async function fetchPart(
   path: string,
@@ -66,6 +56,14 @@ export function FileView({ path, file }: { path: string; file: FileEntry }): JSX
     else drafts.delete(path);
     showDraft(next);
   };
+  const [isSaving, setSaving] = useState(false);
+  const editor = useRef<HTMLTextAreaElement>(null);
+  useEffect(() => editor.current?.focus(), [draft === undefined]);
+  const saveDraft = async (edited: Draft): Promise<void> => {
+    setSaving(true);
+    await save(path, edited).finally(() => setSaving(false));
+    setDraft();
+  };
   const isLarge = file.size > EDITABLE_BYTES;
   return (
     <section class="card">
@@ -73,6 +71,11 @@ export function FileView({ path, file }: { path: string; file: FileEntry }): JSX
         <span class="muted">
           {formatSize(file.size)}, changed {formatMoment(file.mtimeMs)}
           {isLarge && `. These are the ${part === 'start' ? 'first' : 'last'} ${formatSize(PART_BYTES)}.`}
+          {!isLarge &&
+            live.value &&
+            !live.value.draft &&
+            '. It cannot be edited here: it is not UTF-8 text with one kind of line end.'}
+          {draft && draft.etag !== file.etag && !isSaving && '. It has changed since this edit began.'}
         </span>
         <div class="actions">
           {isLarge && !draft && <Choice label="Part" options={PARTS} value={part} onChoice={setPart} />}
@@ -83,7 +86,7 @@ export function FileView({ path, file }: { path: string; file: FileEntry }): JSX
           )}
           {draft && <Button onClick={() => setDraft()}>Discard</Button>}
           {draft && (
-            <Button kind="primary" icon={Save} onClick={() => save(path, draft).then(() => setDraft())}>
+            <Button kind="primary" icon={Save} onClick={() => saveDraft(draft)}>
               Save
             </Button>
           )}
@@ -91,6 +94,8 @@ export function FileView({ path, file }: { path: string; file: FileEntry }): JSX
       </div>
       {draft ? (
         <textarea
+          ref={editor}
+          readOnly={isSaving}
           class="file-editor"
           aria-label="Text of the file"
           spellcheck={false}

@@ -15,6 +15,7 @@ import { askForFile, askForFolder, askToDelete, askToMove, DownloadLink } from '
 import { type Chosen, chosenIn, droppedIn } from './chosen.ts';
 import { FileTable } from './file-table.tsx';
 import { FileView } from './file-view.tsx';
+import { Leftovers } from './leftovers.tsx';
 import { join, nameOf, tidy } from './paths.ts';
 import { startUpload } from './uploads.ts';
 
@@ -139,7 +140,7 @@ export function FilesPage({ query }: PageProps): JSX.Element {
         <Button icon={FilePlus} onClick={() => askForFile(path)}>
           New file
         </Button>
-        <Button icon={FolderPlus} onClick={() => askForFolder(path)}>
+        <Button icon={FolderPlus} onClick={() => askForFolder(path, entries)}>
           New folder
         </Button>
         <Picker ofFolder onChosen={onChosen} />
@@ -150,6 +151,7 @@ export function FilesPage({ query }: PageProps): JSX.Element {
     );
   return (
     <Page title={nameOf(path) || 'Files'} above={path && <Trail path={path} />} actions={actions}>
+      {self?.type === 'folder' && <Leftovers />}
       <Loaded live={live}>
         {({ self }) =>
           self.type === 'file' ? <FileView path={path} file={self} /> : <FolderView folder={path} entries={entries} />

@@ -5,9 +5,12 @@ export const parentOf = (path: string): string => path.slice(0, Math.max(0, path
 /** A browser resolves `.` and `..` in an address, so a request with them would mean another path. */
 export function tidy(typed: string): string {
   const names: string[] = [];
-  for (const name of typed.replace(/^~(?=\/|$)/, '').split('/')) {
+  for (const name of typed.split('/')) {
     if (name === '..') names.pop();
     else if (name !== '' && name !== '.') names.push(name);
   }
   return names.join('/');
 }
+
+/** In what a user has typed, a leading `~` is the home. */
+export const typedPath = (typed: string): string => tidy(typed.replace(/^~(?=\/|$)/, ''));

@@ -18,6 +18,11 @@ const [FILES_AT_ONCE, PIECES_AT_ONCE] = [2, 2];
 const PAUSE_MS = 2000;
 const PASSING = ['unreachable', 'stopping', 'upload-busy', 'bad-length'];
 
+/** Tells ours from those of jobs and of the command line. */
+export const ID_PREFIX = 'portal-';
+
+export const discard = (id: string): Promise<Response> => request(`/uploads/${id}`, { method: 'DELETE' });
+
 export const uploads = new Store<Upload[]>([]);
 
 const base64 = (bytes: ArrayBuffer): string => btoa(String.fromCharCode(...new Uint8Array(bytes)));
@@ -83,7 +88,15 @@ export class Upload {
     const [there] = this.#replaces ? await list(path, 'self').catch(() => []) : [];
     if (there?.type === 'file' && there.size === size && there.mtimeMs === mtimeMs) return this.#advance(size);
 
-    const id = (await digestOf(new TextEncoder().encode(`${size} ${mtimeMs} ${path}`))).replace(/\W/g, '');
+    const id = ID_PREFIX + (await digestOf(new TextEncoder().encode(`${size} ${mtimeMs} ${path}`))).replace(/\W/g, '');
+    await this.#stageAndPublish(path, file, id).catch(async (error) => {
+      await discard(id).catch(() => {});
+      throw error;
+    });
+  }
+
+  async #stageAndPublish(path: string, file: File, id: string): Promise<void> {
+    const { size, lastModified: mtimeMs } = file;
     const staged = new Map(
       (size > PIECE_BYTES ? await this.#staged(id) : []).map((piece) => [piece.offset, piece.sha256]),
     );

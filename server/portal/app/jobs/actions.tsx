@@ -9,10 +9,10 @@ import {
   type Submitted,
 } from '../../../../protocol/jobs/api.ts';
 import { inParallel } from '../../../../protocol/parallel.ts';
-import { newKey, send } from '../api.ts';
+import { expectedUser, newKey, send } from '../api.ts';
 import { counted } from '../format.ts';
 import { Button } from '../parts/controls.tsx';
-import { confirmRemoval } from '../parts/dialog.tsx';
+import { ask, confirmRemoval } from '../parts/dialog.tsx';
 import { tell } from '../parts/notices.tsx';
 import { hrefOf } from '../route.ts';
 import { refresh } from '../use-live.ts';
@@ -27,7 +27,7 @@ const ACTIONS = {
 } as const;
 type Action = keyof typeof ACTIONS;
 
-type Subject = Pick<JobSummary, 'id' | 'state'>;
+type Subject = Pick<JobSummary, 'id' | 'state' | 'user'>;
 
 export function hasEnded({ state }: { state: JobState }): boolean {
   return (FINAL_STATES as readonly JobState[]).includes(state);
@@ -48,7 +48,7 @@ async function carryOut(action: Action, jobs: Subject[], followsNew: boolean): P
   await inParallel(jobs, REQUESTS_AT_ONCE, (job) =>
     change(job).catch((error) => codeOf(error) === 'wrong-state' || Promise.reject(error)),
   ).finally(() => {
-    tell(`${ACTIONS[action].done} ${counted(done, 'job')}`);
+    if (done > 0) tell(`${ACTIONS[action].done} ${counted(done, 'job')}`);
     refresh();
   });
 }
@@ -59,7 +59,10 @@ export function JobActions({ jobs, isOwnPage = false }: { jobs: Subject[]; isOwn
     <>
       {(Object.keys(ACTIONS) as Action[]).map((action) => {
         const { label, icon, states } = ACTIONS[action];
-        const suited = jobs.filter(({ state }) => (states as readonly JobState[]).includes(state));
+        const suited = jobs.filter(
+          ({ state, user }) =>
+            (states as readonly JobState[]).includes(state) && (action !== 'resubmit' || user === expectedUser.value),
+        );
         const run = (): Promise<void> => carryOut(action, suited, isOwnPage);
         const cancel = (): void =>
           confirmRemoval(
@@ -68,8 +71,20 @@ export function JobActions({ jobs, isOwnPage = false }: { jobs: Subject[]; isOwn
             'A running job is stopped, and publishes no outputs.',
             run,
           );
+        const rerun = (): void =>
+          ask({
+            title: `Run ${counted(suited.length, 'job')} again?`,
+            text: 'Their outputs will replace the present ones.',
+            action: label,
+            carryOut: run,
+          });
         return isOwnPage && suited.length === 0 ? null : (
-          <Button key={action} icon={icon} disabled={suited.length === 0} onClick={action === 'cancel' ? cancel : run}>
+          <Button
+            key={action}
+            icon={icon}
+            disabled={suited.length === 0}
+            onClick={action === 'cancel' ? cancel : action === 'resubmit' && suited.length > 1 ? rerun : run}
+          >
             {label}
           </Button>
         );

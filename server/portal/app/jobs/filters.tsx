@@ -46,7 +46,7 @@ export function Filters({ me, query, words }: PageProps & { words: string[] }): 
           type="search"
           aria-label={word}
           placeholder={word}
-          defaultValue={query[word.toLowerCase()]}
+          value={query[word.toLowerCase()] ?? ''}
           onInput={(event) => set(word.toLowerCase(), event.currentTarget.value)}
         />
       ))}

@@ -34,7 +34,7 @@ const DETAILS: FieldSpec[] = [
   { name: 'name', label: 'Name' },
   { name: 'project', label: 'Project' },
   { name: 'runtimeEnvironments', label: 'Runtime environments' },
-  { name: 'cpus', label: 'Cores', placeholder: '1' },
+  { name: 'cpus', label: 'Cores', kind: 'number', placeholder: '1' },
   { name: 'memory', label: 'Memory', placeholder: 'such as 4G' },
   { name: 'time', label: 'Longest time', placeholder: 'such as 2h' },
 ];
@@ -73,7 +73,7 @@ export function JobForm(): JSX.Element {
   const submit = async (): Promise<void> => {
     setState({ isBusy: true });
     const fault = await submitText(textOf(kept)).then(
-      ({ id, findings }) => (id ? undefined : findings.at(-1)?.message),
+      ({ id, findings }) => (id ? undefined : findings.at(-1)?.message.replace(/^x: /, `${EACH.label}: `)),
       (failure) => failure,
     );
     setState({ error: fault });

@@ -5,7 +5,7 @@ import type { JobDetail } from '../../../../protocol/jobs/api.ts';
 import { hasWildcard, PathPattern } from '../../../../protocol/jobs/wildcard.ts';
 import { list } from '../api.ts';
 import { DownloadLink } from '../files/actions.tsx';
-import { join, nameOf, tidy } from '../files/paths.ts';
+import { join, nameOf, typedPath } from '../files/paths.ts';
 import { formatSize } from '../format.ts';
 import { Loaded } from '../parts/layout.tsx';
 import { type Column, TableCard } from '../parts/table.tsx';
@@ -33,9 +33,9 @@ function destinationsOf({ id, name: jobName = '', spec }: JobDetail): string[] {
       : to === undefined
         ? name
         : /(^|\/)\.?$|^~$/.test(to)
-          ? join(to, nameOf(tidy(name)))
+          ? join(to, nameOf(typedPath(name)))
           : to;
-    return tidy(place.replaceAll('+JOBID+', id).replaceAll('+JOBNAME+', () => jobName));
+    return typedPath(place.replaceAll('+JOBID+', id).replaceAll('+JOBNAME+', () => jobName));
   });
 }
 

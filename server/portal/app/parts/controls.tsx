@@ -46,7 +46,7 @@ export function Button({ icon: Icon, kind, label, disabled, isSubmit, onClick, c
 export interface FieldSpec {
   name: string;
   label: string;
-  kind?: 'text' | 'lines' | 'check';
+  kind?: 'text' | 'number' | 'lines' | 'check';
   /** A check box is on if it is not empty. */
   value?: string;
   hint?: string;
@@ -64,6 +64,7 @@ export function Field({ name, label, kind = 'text', value, hint, placeholder, re
       {kind === 'check' && <input type="checkbox" {...common} defaultChecked={Boolean(value)} />}
       {kind === 'lines' && <textarea rows={3} {...typed} />}
       {kind === 'text' && <input type="text" {...typed} />}
+      {kind === 'number' && <input type="number" min={1} {...typed} />}
       {hint && <small id={`${id}-hint`}>{hint}</small>}
     </div>
   );
