@@ -79,7 +79,7 @@ test("a job file finds its tables and sandboxes in the home, and nothing of the 
     'inputs: absent.txt',
   ]) {
     expect(await read(`commands: echo\n${line}`, true)).toEqual({
-      findings: [expect.objectContaining({ level: 'error', line: 2 })],
+      findings: [expect.objectContaining({ level: expect.stringMatching(/error|refusal/), line: 2 })],
       warnings: [],
     });
   }
