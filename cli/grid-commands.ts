@@ -6,6 +6,11 @@ The pilot's options, such as --scratch DIR, go at its end: see mig pilot --help.
 
 const MIN_PRICE = 'the price of a started CPU-hour, as a number or a formula; 0 is free';
 
+const KEY_FILE = [
+  '--key-file <FILE>',
+  'write the key for mig factory there, in place of printing the command',
+] as const;
+
 function addResourceCommands(program: Command): void {
   const resource = program.command('resource').description('manage the machines that run jobs');
   const resources = () => import('./jobs/resources.ts');
@@ -18,7 +23,8 @@ function addResourceCommands(program: Command): void {
     .option('--personal', 'it runs only your jobs; any user may add such a one')
     .option('--group <NAME>', "it takes only these groups' jobs; may be repeated", collect)
     .option('--sandbox', 'it is less trusted, and takes only jobs that allow that')
-    .option('--min-price <FORMULA>', MIN_PRICE);
+    .option('--min-price <FORMULA>', MIN_PRICE)
+    .option(...KEY_FILE);
   declare(resource, 'list', 'list the resources and their pilots', { work: async () => (await resources()).list });
   declare(resource, 'set', 'change whose jobs a resource takes, or its price', {
     examples: ['mig resource set cluster --group physics --group biology', 'mig resource set cluster --everyone'],
@@ -37,7 +43,10 @@ function addResourceCommands(program: Command): void {
     remove: 'forget a resource, and revoke its token',
   };
   for (const name of Object.keys(summaries) as (keyof typeof summaries)[]) {
-    declare(resource, name, summaries[name], { work: async () => (await resources())[name] }).argument('<name>');
+    const command = declare(resource, name, summaries[name], { work: async () => (await resources())[name] }).argument(
+      '<name>',
+    );
+    if (name === 'renew') command.option(...KEY_FILE);
   }
 }
 
@@ -80,12 +89,41 @@ function addGroupCommands(program: Command): void {
   declare(group, 'remove', 'forget a group', { work: async () => (await groups()).remove }).argument('<name>');
 }
 
+const FACTORY_HELP = `
+Example:
+  mig resource add cluster --key-file cluster.key
+  mig factory factory.toml
+
+with this in factory.toml:
+  key = "cluster.key"
+
+  [entry.short]
+  launcher = "slurm"
+  time = "4h"
+  cores = 8
+  max-pilots = 50`;
+
+function addFactoryCommand(program: Command): void {
+  program
+    .command('factory <file>')
+    .description('start pilots through Slurm or ssh while jobs wait for them')
+    .option('--once', 'do one round and exit, as from cron')
+    .option('--check', 'check the settings, and start nothing')
+    .option('--quiet', 'log only problems')
+    .addHelpText('after', FACTORY_HELP)
+    .action(async (file, options) => (await import('./factory.ts')).runFactory(file, options));
+}
+
 export function addGridCommands(program: Command): void {
   declare(program, 'portal', 'print a link that signs a browser in to the portal, once', {
     examples: ['mig portal', 'mig portal --invite ada'],
     work: async () => (await import('./portal.ts')).portal,
   }).option('--invite <USER>', 'a link for that user, good for a week; for operators');
+  declare(program, 'renew', "replace your profile's certificate with a new one, before it expires", {
+    work: async () => (await import('./renew.ts')).renew,
+  });
   addResourceCommands(program);
+  addFactoryCommand(program);
   addEnvironmentCommands(program);
   addGroupCommands(program);
 }

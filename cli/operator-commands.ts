@@ -7,6 +7,8 @@ const DEFAULT_DATA = join(process.env.XDG_DATA_HOME || join(homedir(), '.local',
 const append = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 
+const databaseOption = (description: string): Option => new Option('--database <url>', description).env('MIG_DATABASE');
+
 /** A command that works on a server's data folder. */
 function dataCommand(parent: Command, usage: string, description: string): Command {
   const data = new Option('--data <dir>', "the server's data folder").env('MIG_DATA');
@@ -24,6 +26,9 @@ function addServeCommand(program: Command): void {
     .option('--url <url>', "how clients reach the server; goes into its certificate and the users' profiles")
     .option('--trust-ca <file>', 'also accept client certificates from the CAs in this file (repeatable)', append)
     .option('--plain-http', 'use tokens and no encryption, for trusted networks only')
+    .addOption(databaseOption('keep jobs in PostgreSQL, which several servers can share'))
+    .option('--workers <number>', 'serve with this many processes (default: 1)')
+    .option('--max-bandwidth <size>', 'the most bytes of files a second, in each direction')
     .option('--keep-uploads <time>', 'how long an unfinished upload is kept after its last use (default: 24h)')
     .option('--log-level <level>', 'debug, info, warn, error or silent; debug also logs every read (default: info)')
     .addHelpText(
@@ -31,6 +36,7 @@ function addServeCommand(program: Command): void {
       examples(
         'mig serve --data /srv/mig --local-slots 4',
         'mig serve --config /etc/mig/mig.toml',
+        'mig serve --data /shared/mig --database postgres://mig@db.example.org/mig --workers 8',
         'mig serve --data /srv/mig --listen 0.0.0.0 --url https://files.example.org:8443',
       ),
     )
@@ -91,6 +97,40 @@ function addShareCommands(program: Command): void {
   );
 }
 
+function addUpkeepCommands(program: Command): void {
+  const declare = (
+    usage: string,
+    description: string,
+    name: 'backup' | 'restoreBackup' | 'moveDatabase',
+    example: string,
+  ): Command =>
+    dataCommand(program, usage, description)
+      .option('--config <file>', "take the data folder and the database from the server's settings")
+      .addHelpText('after', examples(example))
+      .action(async (operand, { data, ...flags }, command: Command) => {
+        const typed = command.getOptionValueSource('data') === 'cli' ? data : undefined;
+        await (await import('./upkeep.ts'))[name](operand, { ...flags, data: typed, defaultData: data });
+      });
+  declare(
+    'backup <dir>',
+    'Copy the homes, accounts and jobs as of one instant. Servers may be running.',
+    'backup',
+    'mig backup /backups/$(date +%F) --data /srv/mig',
+  ).addOption(databaseOption('where the jobs are, if not in SQLite'));
+  declare(
+    'restore <dir>',
+    'Make a new data folder from a backup.',
+    'restoreBackup',
+    'mig restore /backups/2026-01-31 --data /srv/mig',
+  ).addOption(databaseOption('put the jobs in this unused PostgreSQL database'));
+  declare(
+    'move-database <url>',
+    'Move the jobs from SQLite to an unused PostgreSQL database. Stop the server first.',
+    'moveDatabase',
+    'mig move-database postgres://mig@db.example.org/mig --data /srv/mig',
+  );
+}
+
 function addLoginCommand(program: Command): void {
   program
     .command('login <file>')
@@ -105,4 +145,5 @@ export function addOperatorCommands(program: Command): void {
   addServeCommand(program);
   addUserCommands(program);
   addShareCommands(program);
+  addUpkeepCommands(program);
 }

@@ -1,7 +1,9 @@
+import { messageOf } from '../protocol/errors.ts';
 import { readConfig, readFlags } from '../server/config.ts';
 import { DataFolder } from '../server/data-folder.ts';
 import { checkOptions, type ServerOptions, startServer } from '../server/serve.ts';
 import { startLocalPilot } from './local-pilot.ts';
+import { startWorkers } from './workers.ts';
 
 const DEFAULT_PORT = 8443;
 
@@ -18,6 +20,9 @@ interface ServeFlags {
   lease?: string;
   localSlots?: string;
   logLevel?: string;
+  database?: string;
+  workers?: string;
+  maxBandwidth?: string;
 }
 
 function optionsFrom(flags: ServeFlags, defaultData: string): ServerOptions {
@@ -32,6 +37,9 @@ function optionsFrom(flags: ServeFlags, defaultData: string): ServerOptions {
     lease: flags.lease,
     'local-slots': flags.localSlots,
     'log-level': flags.logLevel,
+    database: flags.database,
+    workers: flags.workers,
+    'max-bandwidth': flags.maxBandwidth,
   });
   return { data: defaultData, port: DEFAULT_PORT, ...(flags.config ? readConfig(flags.config) : {}), ...typed };
 }
@@ -45,7 +53,8 @@ export async function serve(flags: ServeFlags, defaultData: string): Promise<voi
   }
   // A closed log pipe is no reason to stop serving.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-  const server = await startServer(options);
+  const server = await ((options.workers ?? 1) > 1 ? startWorkers(options) : startServer(options));
+  process.on('SIGUSR2', () => server.renewCertificate().catch((error) => console.error(`mig: ${messageOf(error)}`)));
   const secretFiles = [flags.config, options.tls?.key].filter((file) => file !== undefined);
   const pilot =
     server.localResource &&

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { MigError, messageOf } from './errors.ts';
@@ -12,6 +12,32 @@ export interface Profile {
   identity?: Identity;
   /** For plain HTTP. */
   token?: string;
+  /** All servers of the grid as last heard, the one to try first at the front. */
+  servers?: string[];
+  folder?: string;
+}
+
+const SERVERS_FILE = 'servers.txt';
+
+/** A list without the profile's own address is left over from another profile. */
+function serversIn(folder: string, url: string): string[] {
+  const path = join(folder, SERVERS_FILE);
+  const servers = existsSync(path) ? readFileSync(path, 'utf8').split(/\s+/).filter(Boolean) : [];
+  return servers.includes(url) ? servers : [];
+}
+
+/** So that the next command finds a server even if the profile's own is away. */
+export function rememberServers(profile: Profile, servers: string[]): void {
+  if (servers.join() === profile.servers?.join()) return;
+  profile.servers = servers;
+  if (!profile.folder) return;
+  const path = join(profile.folder, SERVERS_FILE);
+  try {
+    writeFileSync(`${path}.${process.pid}`, `${servers.join('\n')}\n`);
+    renameSync(`${path}.${process.pid}`, path);
+  } catch {
+    // A profile may be read-only.
+  }
 }
 
 export function profileFolder(): string {
@@ -49,13 +75,14 @@ export function loadProfile(folder = folderInUse()): Profile {
     if (!origin || href !== `${origin}/`) {
       throw new Error('"url" in profile.json must look like https://HOST:PORT or http://HOST:PORT');
     }
+    const place = { url: origin, folder, servers: serversIn(folder, origin) };
     if (protocol === 'https:') {
-      return { url: origin, identity: { ca: readPem('ca.pem'), cert: readPem('cert.pem'), key: readPem('key.pem') } };
+      return { ...place, identity: { ca: readPem('ca.pem'), cert: readPem('cert.pem'), key: readPem('key.pem') } };
     }
     if (typeof token !== 'string' || !/^[!-~]+$/.test(token.trim())) {
       throw new Error('an http:// address needs a "token" in profile.json, as one word');
     }
-    return { url: origin, token: token.trim() };
+    return { ...place, token: token.trim() };
   } catch (error) {
     throw new MigError('bad-profile', `the profile in ${folder} cannot be used: ${messageOf(error)}`);
   }

@@ -1,4 +1,5 @@
 import { constants } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { AdaptivePolicy } from '../preload/controller/adaptive.ts';
 import type { SharedBlocks } from '../preload/pager/shared-blocks.ts';
 import { Workspace } from '../preload/workspace/workspace.ts';
@@ -159,6 +160,8 @@ export class Attempt {
     workspace.doomed.addEventListener('abort', () => job.kill());
     this.exitCodes = await job.exitCodes.finally(() => warden.finish());
     await workspace.endJob();
+    if (site.settings.isAllocated && job.lastKilledAt && !site.draining)
+      await sleep(job.lastKilledAt + SIGNAL_SPREAD_MS - Date.now());
     return this.judge(memoryKills() > killsBefore);
   }
 

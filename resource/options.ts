@@ -21,6 +21,7 @@ export interface PilotOptions {
   expose?: string[];
   writable?: string[];
   hide?: string[];
+  label?: string;
   quiet?: boolean;
 }
 
@@ -30,7 +31,8 @@ const EXAMPLES = `
 Start it with the command that \`mig resource add\` prints, followed by these options. For example:
   … --slots 8 --scratch /local/scratch --setup ~/modules.sh --idle 10m --lifetime 12h
 
-SIGTERM drains it: it takes no more jobs, and exits when its jobs have ended. A second one hands them back.`;
+SIGTERM drains it: it takes no more jobs, and exits when its jobs have ended. A second one hands them back.
+In a Slurm job it takes its cores, memory and lifetime from the allocation, and the first SIGTERM hands them back.`;
 
 export function describePilot(command: Command): Command {
   return command
@@ -56,6 +58,7 @@ export function describePilot(command: Command): Command {
     .option('--expose <DIR>', 'let confined jobs read a folder in the home or in /tmp; may be repeated', collect)
     .option('--writable <DIR>', 'let confined jobs write in a folder; may be repeated', collect)
     .option('--hide <PATH>', 'keep confined jobs from reading a file or folder; may be repeated', collect)
+    .option('--label <TEXT>', 'the name by which a factory knows it')
     .option('--quiet', 'log only problems')
     .addHelpText('after', EXAMPLES)
     .action(async (options: PilotOptions) => (await import('./start.ts')).start(options));

@@ -19,7 +19,14 @@ const [RECHECK_UNFIT_MS, RECHECK_FIT_MS] = [5000, 60_000];
 const LONGEST_MARGIN_MS = 5 * 60_000;
 /** How long preempted jobs and the farewell get, if the server is away. */
 const FAREWELL_MS = 3000;
-const REMEMBERED_ATTEMPTS = 1000;
+const MOST_REMEMBERED = 10_000;
+
+/** The last line of a pilot that has had no trouble, which its factory looks for. */
+export const ORDERLY_EXIT = 'exiting in good order';
+
+export function timeForJobs(lifetimeMs: number): number {
+  return lifetimeMs - Math.min(lifetimeMs / 10, LONGEST_MARGIN_MS);
+}
 
 export interface Log {
   info(message: string): void;
@@ -34,13 +41,13 @@ export class Pilot {
   private readonly client: HttpClient;
   private readonly pollUrl: string;
   private readonly attempts = new Map<string, { attempt: Attempt; ended: Promise<void> }>();
-  /** A reply that was under way may give an attempt again. */
-  private readonly seen = new Set<string>();
+  /** A reply that was under way may give an attempt or an order again. */
+  private readonly seen = new Set<string | number>();
   /** When jobs must have ended. */
   private readonly lastMoment?: number;
   private blocks?: { tenant: string; shared: SharedBlocks };
   private sequence = 0;
-  private lastOrder = 0;
+  private obeyed: number[] = [];
   private waitMs = LONGEST_WAIT_MS;
   private advertised?: { offer: Offer; at: number };
   private idleSince = performance.now();
@@ -61,7 +68,7 @@ export class Pilot {
       notify: log.warn,
     });
     // The clock of performance.now() started with the process.
-    if (lifetimeMs !== undefined) this.lastMoment = lifetimeMs - Math.min(lifetimeMs / 10, LONGEST_MARGIN_MS);
+    if (lifetimeMs !== undefined) this.lastMoment = timeForJobs(lifetimeMs);
   }
 
   async run(): Promise<void> {
@@ -138,14 +145,14 @@ export class Pilot {
     const waitMs = Math.round(
       Math.min(this.waitMs, offer.deadline ? 1000 + (offer.capacity.seconds ?? 0) * 10 : this.waitMs),
     );
-    const { id: pilot, lastOrder } = this;
+    const { id: pilot, obeyed } = this;
     return {
       protocol: PILOT_PROTOCOL,
       pilot,
       sequence: ++this.sequence,
       offer,
       holding: [...this.attempts.keys()],
-      lastOrder,
+      obeyed,
       waitMs,
     };
   }
@@ -193,8 +200,9 @@ export class Pilot {
       ? []
       : assignments.filter(({ attempt }) => !this.seen.has(attempt) && !this.attempts.has(attempt));
     for (const assignment of fresh) this.take(assignment);
-    for (const order of orders.filter(({ number }) => number > this.lastOrder)) {
-      this.lastOrder = order.number;
+    this.obeyed = orders.map(({ number }) => number);
+    for (const order of orders.filter(({ number }) => !this.seen.has(number))) {
+      this.remember(order.number);
       this.attempts
         .get(order.attempt)
         ?.attempt.obey(order)
@@ -203,10 +211,14 @@ export class Pilot {
     return fresh.length > 0 || assignments.length === 0;
   }
 
+  private remember(subject: string | number): void {
+    this.seen.add(subject);
+    if (this.seen.size > MOST_REMEMBERED) this.seen.delete(this.seen.values().next().value as string);
+  }
+
   private take(assignment: Assignment): void {
     const { attempt: id, job, tenant } = assignment;
-    this.seen.add(id);
-    if (this.seen.size > REMEMBERED_ATTEMPTS) this.seen.delete(this.seen.values().next().value as string);
+    this.remember(id);
     const attempt = new Attempt(assignment, this.site);
     // Revoked jobs must be gone before their cores are used again, and one user's files before another's job starts.
     const inTheWay = [...this.attempts.values()].filter(

@@ -6,7 +6,8 @@ type Stream = Progress['logs'][number]['stream'];
 
 /** A job shorter than this makes no request but its last. */
 const LINGER_MS = 100;
-const STATISTICS_EVERY_MS = 3000;
+/** For a quiet job the pause grows with its age, or a large grid's servers would do little else. */
+const [STATISTICS_EVERY_MS, LONGEST_QUIET_MS] = [3000, 60_000];
 /** With this much unsent, the job waits for the server, as it would for a slow pipe. */
 const MAX_UNSENT_BYTES = 16 * LOG_CHUNK_BYTES;
 /** A process that has escaped the job could hold its pipes open for ever. */
@@ -41,6 +42,7 @@ export class Reporter {
   private dueAt = Number.POSITIVE_INFINITY;
   private sending?: Promise<void>;
   private ended = false;
+  private readonly startedAt = performance.now();
 
   constructor(send: (progress: Progress) => Promise<unknown>, statistics: () => Statistics | undefined) {
     this.send = send;
@@ -90,6 +92,10 @@ export class Reporter {
     return this.progress();
   }
 
+  private get quietMs(): number {
+    return Math.min(Math.max(STATISTICS_EVERY_MS, (performance.now() - this.startedAt) / 10), LONGEST_QUIET_MS);
+  }
+
   private get backlog(): number {
     return Math.max(this.logs.stdout.unsentBytes, this.logs.stderr.unsentBytes);
   }
@@ -119,7 +125,7 @@ export class Reporter {
       this.dueAt = Number.POSITIVE_INFINITY;
       this.sending = this.flush()
         .then(
-          () => (this.backlog >= LOG_CHUNK_BYTES ? 0 : this.backlog > 0 ? LINGER_MS : STATISTICS_EVERY_MS),
+          () => (this.backlog >= LOG_CHUNK_BYTES ? 0 : this.backlog > 0 ? LINGER_MS : this.quietMs),
           () => STATISTICS_EVERY_MS, // nothing is lost: the same bytes go again
         )
         .then((pause) => {

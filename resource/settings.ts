@@ -5,11 +5,10 @@ import { MigError } from '../protocol/errors.ts';
 import type { Offer } from '../protocol/jobs/pilot.ts';
 import type { Profile } from '../protocol/profile.ts';
 import { parseDuration, parseSize } from '../protocol/units.ts';
+import { readAllocation } from './allocation.ts';
 import type { PilotOptions } from './options.ts';
 
-export interface Settings {
-  /** With the resource's token. */
-  server: Profile;
+export interface SiteSettings {
   slots: number;
   /** These three are enforced where they are stated. */
   memoryBytes?: number;
@@ -30,6 +29,16 @@ export interface Settings {
   expose: string[];
   writable: string[];
   hide: string[];
+}
+
+export interface Settings extends SiteSettings {
+  /** With the resource's token. */
+  server: Profile;
+  label?: string;
+  /** It runs in a batch system, where SIGTERM means that it is about to be killed. */
+  isAllocated: boolean;
+  /** Until when it takes jobs that state no time, though its own time runs out. */
+  untimedUntilMs?: number;
 }
 
 function given<T>(text: string | undefined, parse: (text: string) => T): T | undefined {
@@ -72,9 +81,24 @@ export function readSettings(options: PilotOptions): Settings {
       'MIG_URL and MIG_RESOURCE_TOKEN must be set. Use the command that `mig resource add` prints',
     );
   }
+  const site = readSiteSettings(options);
+  const allocation = readAllocation();
+  const lifetimes = [site.lifetimeMs, allocation?.lifetimeMs].filter((ms) => ms !== undefined);
+  return {
+    ...site,
+    server: { url: new URL(url).origin, token, identity: ca ? { ca } : undefined },
+    label: options.label,
+    slots: options.slots ? site.slots : (allocation?.slots ?? site.slots),
+    memoryBytes: site.memoryBytes ?? allocation?.memoryBytes,
+    lifetimeMs: lifetimes.length > 0 ? Math.min(...lifetimes) : undefined,
+    isAllocated: allocation !== undefined,
+    untimedUntilMs: site.lifetimeMs === undefined && allocation?.lifetimeMs ? allocation.lifetimeMs / 2 : undefined,
+  };
+}
+
+export function readSiteSettings(options: PilotOptions): SiteSettings {
   const paths = (typed: string[] = []): string[] => typed.map((path) => resolve(path));
   return {
-    server: { url: new URL(url).origin, token, identity: ca ? { ca } : undefined },
     slots: given(options.slots, positive('--slots', /^\d+$/)) ?? availableParallelism(),
     memoryBytes: given(options.memory, parseSize),
     diskBytes: given(options.disk, parseSize),

@@ -113,6 +113,8 @@ export class Site {
       },
       // A job that states no time is held to --max-time, so it fits as long as that does.
       deadline: secondsLeft !== undefined && !(maxTimeMs && maxTimeMs / 1000 <= secondsLeft),
+      takesUntimed: performance.now() < (this.settings.untimedUntilMs ?? 0),
+      label: this.settings.label,
       environments,
       mixUsers,
       confined: this.confined,

@@ -1,5 +1,6 @@
+import { MigError } from '../protocol/errors.ts';
 import type { PilotOptions } from './options.ts';
-import { type Log, Pilot } from './pilot.ts';
+import { type Log, ORDERLY_EXIT, Pilot } from './pilot.ts';
 import { readSettings } from './settings.ts';
 import { Site } from './site.ts';
 
@@ -13,7 +14,9 @@ export async function start(options: PilotOptions): Promise<never> {
   const pilot = new Pilot(site, log);
 
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) {
-    process.on(signal, () => (site.draining ? pilot.abandon('the pilot was told to stop') : pilot.drain(signal)));
+    process.on(signal, () =>
+      site.draining || settings.isAllocated ? pilot.abandon('the pilot was told to stop') : pilot.drain(signal),
+    );
   }
   process.on('SIGUSR1', () => pilot.drain('SIGUSR1')); // or Node would open its debugger, to any job that asked
   // Started by `mig serve`.
@@ -27,7 +30,10 @@ export async function start(options: PilotOptions): Promise<never> {
 
   if (settings.confine && !site.confined)
     warn("this kernel has no usable Landlock, so jobs can do all that the pilot's account can");
+  if (settings.isAllocated && settings.lifetimeMs === undefined) log.info('Slurm names no end of this allocation');
   log.info(`offering ${settings.slots} slots to ${settings.server.url}`);
   await pilot.run();
+  if (settings.label && site.problem) throw new MigError('unfit', site.problem);
+  if (settings.label) warn(ORDERLY_EXIT);
   return process.exit(0);
 }

@@ -95,7 +95,8 @@ function observe(
     metrics.countRequest(method, status, ms / 1000);
     const isRoutine = !refusal && (method === 'GET' || method === 'HEAD' || /^\/(uploads\/|pilot\/|batch$)/.test(url));
     if (isRoutine && log.level !== 'debug') return;
-    const isOurFault = refusal !== undefined && refusal.status >= 500 && refusal.cause !== undefined;
+    const isOurFault =
+      refusal !== undefined && refusal.status >= 500 && refusal.cause !== undefined && refusal.code !== 'no-database';
     const user = (request.caller as Caller | undefined)?.user.name;
     const err = isOurFault ? refusal.cause : undefined;
     log[isOurFault ? 'error' : isRoutine ? 'debug' : 'info'](
@@ -106,10 +107,15 @@ function observe(
 }
 
 export function buildApp(services: Services, { log, tls, isLocal }: AppOptions): FastifyInstance {
-  const { authenticator, metrics } = services;
+  const { authenticator, bandwidth, directions, metrics } = services;
   const app = fastify({
-    serverFactory: (listener) =>
-      createServer(log.level === 'debug' ? listener : withQuickLane(listener, services), tls),
+    serverFactory: (ordinary) => {
+      const listener = log.level === 'debug' || bandwidth.sent.isCapped ? ordinary : withQuickLane(ordinary, services);
+      return createServer((request, response) => {
+        directions.addTo(request, response);
+        listener(request, response);
+      }, tls);
+    },
     // Fastify's own notes on routine events repeat ours.
     loggerInstance: log.child({}, { level: log.level === 'info' ? 'warn' : log.level }),
     childLoggerFactory: (logger) => logger,
@@ -144,7 +150,7 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
       throw new Refusal('forbidden', 'metrics are for operators; use the profile of a user added with --operator');
     }
     reply.type(metrics.registry.contentType);
-    return metrics.registry.metrics();
+    return metrics.report();
   });
 
   let description: object | undefined;
@@ -163,10 +169,7 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
       addPilotRoutes(forPilots, services);
     });
     withBodies.register(async (forUsers) => {
-      forUsers.addHook('onRequest', (request, _reply, done) => {
-        admit(request, services);
-        done();
-      });
+      forUsers.addHook('onRequest', (request) => admit(request, services));
       addReadRoutes(forUsers, services);
       seeWorkThrough(forUsers);
       addWriteRoutes(forUsers, services);

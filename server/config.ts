@@ -1,53 +1,28 @@
 /** The configuration file. docs/configuration.md describes every setting. */
-import { readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { dirname, resolve } from 'node:path';
-import { parse, TomlError } from 'smol-toml';
+import { dirname } from 'node:path';
 import { z } from 'zod';
-import { MigError, messageOf } from '../protocol/errors.ts';
-import { parseDuration, parseSize } from '../protocol/units.ts';
+import { MigError } from '../protocol/errors.ts';
+import {
+  duration,
+  listOf,
+  quantity,
+  readSettingsFile,
+  requiredAnd,
+  resolvePath,
+  section,
+  size,
+  text,
+  whole,
+} from '../protocol/settings.ts';
+import { parseSize } from '../protocol/units.ts';
 import type { ServerOptions } from './serve.ts';
 
 const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 
-/** A bare number could be in any unit, so it is refused. */
-function quantity(read: (text: string) => number, least: number, expectation: string): z.ZodType<number> {
-  return z.string(expectation).transform((text, context) => {
-    try {
-      if (/[a-z]\s*$/i.test(text) && read(text) >= least) return read(text);
-    } catch {
-      // Reported below.
-    }
-    context.addIssue(expectation);
-    return z.NEVER;
-  });
-}
-
-const duration = quantity(parseDuration, 1000, 'takes a time of a second or more, such as "90s" or "7d"');
-const size = quantity(parseSize, 1024, 'takes a size of 1K or more, such as "256M"');
-const whole = (least: number, most = 1e9): z.ZodType<number> => {
-  const expectation = `takes a number from ${least} to ${most}`;
-  const unquote = (value: unknown): unknown =>
-    typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value;
-  return z.preprocess(unquote, z.int(expectation).min(least, expectation).max(most, expectation));
-};
-const requiredAnd = (expectation: string) => ({
-  error: ({ input }: { input?: unknown }) => (input === undefined ? 'is required' : expectation),
-});
-const text = z.string(requiredAnd('takes text in quotes')).trim().min(1, 'must not be empty');
-const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
-  z.array(item, requiredAnd('takes a list, such as ["a", "b"]'));
+const parseRate = (text: string): number => parseSize(text.replace(/\/s\s*$/i, ''));
 const host = text
   .toLowerCase()
   .regex(/^([a-z\d][a-z\d.-]*|\[[a-f\d:]+\])(:\d+)?$/, 'takes HOST or HOST:PORT, with no scheme, path or wildcard');
-const section = <Shape extends z.ZodRawShape>(shape: Shape) =>
-  z.strictObject(shape, {
-    error: (issue) =>
-      issue.code === 'unrecognized_keys'
-        ? `has no setting "${issue.keys[0]}"; it takes ${Object.keys(shape).join(', ')}`
-        : 'must be a [section]',
-  });
-
 export const configSchema = section({
   data: text.optional(),
   listen: text.optional(),
@@ -61,6 +36,13 @@ export const configSchema = section({
   'trust-ca': listOf(text).optional(),
   'keep-uploads': duration.optional(),
   'local-slots': whole(0, 4096).optional(),
+  database: z
+    .string('takes text in quotes')
+    .trim()
+    .refine((url) => /^postgres(ql)?:\/\//i.test(url) && URL.canParse(url), 'takes "postgres://USER@HOST/DATABASE"')
+    .optional(),
+  workers: whole(1, 256).optional(),
+  'max-bandwidth': quantity(parseRate, 16 * 1024, 'takes bytes a second, 16K or more, such as "100M"').optional(),
   lease: duration.optional(),
   tls: section({ certificate: text, key: text, authority: text.optional() }).optional(),
   jobs: section({
@@ -93,7 +75,7 @@ type Config = z.output<typeof configSchema>;
 
 /** Relative paths start from `folder`. What is not set is left out, so that the result can be laid over defaults. */
 function toOptions(config: Config, folder: string): Partial<ServerOptions> {
-  const at = (path: string): string => resolve(folder, path.replace(/^~(?=\/|$)/, homedir));
+  const at = (path: string): string => resolvePath(folder, path);
   const { tls, jobs, scheduling } = config;
   const options: Partial<ServerOptions> = {
     data: config.data && at(config.data),
@@ -105,6 +87,9 @@ function toOptions(config: Config, folder: string): Partial<ServerOptions> {
     trustCa: config['trust-ca']?.map(at),
     keepUploadsMs: config['keep-uploads'],
     localSlots: config['local-slots'],
+    database: config.database,
+    workers: config.workers,
+    maxBandwidth: config['max-bandwidth'],
     leaseMs: config.lease,
     tls: tls && { certificate: at(tls.certificate), key: at(tls.key), authority: tls.authority && at(tls.authority) },
     retries: jobs?.retries,
@@ -124,23 +109,7 @@ function toOptions(config: Config, folder: string): Partial<ServerOptions> {
 }
 
 export function readConfig(path: string): Partial<ServerOptions> {
-  let given: unknown;
-  try {
-    given = parse(new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path)));
-  } catch (cause) {
-    // The parser's whole message quotes the lines around the fault, which may hold a password.
-    const [problem] = messageOf(cause).split('\n');
-    const place =
-      cause instanceof TomlError ? `${path}:${cause.line}:${cause.column}` : `cannot read ${path} as UTF-8 text`;
-    throw new MigError('bad-file', `${place}: ${problem}`);
-  }
-  const parsed = configSchema.safeParse(given);
-  if (parsed.success) return toOptions(parsed.data, dirname(path));
-  const faults = parsed.error.issues.map(
-    (issue) =>
-      `${path}: ${issue.path.filter((part) => typeof part === 'string').join('.') || 'the top level'} ${issue.message}`,
-  );
-  throw new MigError('bad-file', faults.join('\n'));
+  return toOptions(readSettingsFile(path, configSchema), dirname(path));
 }
 
 /** Command-line options that have the names of top-level settings, and are checked as those are. */
@@ -149,5 +118,7 @@ export function readFlags(flags: Record<string, unknown>): Partial<ServerOptions
   if (parsed.success) return toOptions(parsed.data, '.');
   const { path, message } = parsed.error.issues[0] as z.core.$ZodIssue;
   const name = String(path[0]);
-  throw new MigError('bad-option', `--${name} ${message.replaceAll('"', '')}, not "${flags[name]}"`);
+  // A database's URL may hold a password.
+  const given = name === 'database' ? '' : `, not "${flags[name]}"`;
+  throw new MigError('bad-option', `--${name} ${message.replaceAll('"', '')}${given}`);
 }

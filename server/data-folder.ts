@@ -1,6 +1,7 @@
 import { mkdirSync, realpathSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { MigError, messageOf } from '../protocol/errors.ts';
+import { tryLock } from './system/linux.ts';
 
 /** Where everything lives in a server's data folder. */
 export class DataFolder {
@@ -12,7 +13,10 @@ export class DataFolder {
   readonly homes: string;
   readonly jobs: string;
   readonly jobDatabase: string;
+  readonly databaseMark: string;
   readonly jobLogs: string;
+  readonly locks: string;
+  readonly gates: string;
   readonly profiles: string;
   readonly staging: string;
 
@@ -25,6 +29,9 @@ export class DataFolder {
     this.homes = join(this.root, 'home');
     this.jobs = join(this.root, 'jobs');
     this.jobDatabase = join(this.jobs, 'jobs.sqlite');
+    this.databaseMark = join(this.jobs, 'postgres.json');
+    this.locks = join(this.root, 'locks');
+    this.gates = join(this.locks, 'gates');
     this.jobLogs = join(this.jobs, 'logs');
     this.profiles = join(this.root, 'profiles');
     this.staging = join(this.root, 'staging');
@@ -54,6 +61,13 @@ export class DataFolder {
       );
     }
     return new DataFolder(root);
+  }
+
+  /** Gives the function that unlocks. Servers on one PostgreSQL share the lock. */
+  lock(kind: 'exclusive' | 'shared'): () => void {
+    const unlock = tryLock(this.serverLock, kind);
+    if (unlock) return unlock;
+    throw new MigError('busy', `another server is using ${this.root}; stop it, or choose another --data`);
   }
 
   home(user: string): string {

@@ -40,6 +40,7 @@ export const statusOfCode = {
   changing: 503,
   'publish-pending': 503,
   stopping: 503,
+  'no-database': 503,
   'no-answer': 504,
   'quota-exceeded': 507,
   'disk-full': 507,
@@ -63,6 +64,10 @@ export class Refusal extends MigError {
 
 export function diskFull(cause?: unknown): Refusal {
   return new Refusal('disk-full', "the server's disk is full; delete files or tell its operator", { cause });
+}
+
+export function noDatabase(cause?: unknown): Refusal {
+  return new Refusal('no-database', 'the server cannot reach its database; try again', { cause });
 }
 
 /** Words any failure for the client. A system error's own message stays in the log, since it holds server paths. */

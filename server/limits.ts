@@ -31,6 +31,7 @@ export const limits = {
   submissionBytes: MOST_SUBMISSION_BYTES,
   /** A commit, and the last of the logs. */
   reportBytes: 72 * MiB,
+  enquiryBytes: 4 * MiB,
   /** Any other JSON. */
   apiBodyBytes: MiB,
   inputsPerJob: 200_000,

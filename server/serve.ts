@@ -1,14 +1,11 @@
 /** The server's life: lock the data folder, finish interrupted commits, listen, tidy up, and stop gracefully. */
 
-import type { X509Certificate } from 'node:crypto';
+import { randomUUID, type X509Certificate } from 'node:crypto';
 import { existsSync, mkdirSync } from 'node:fs';
-import type { Server } from 'node:http';
 import type { Server as TlsServer } from 'node:https';
-import type { AddressInfo, Socket } from 'node:net';
 import { DEFAULT_CIPHERS, type SecureContextOptions } from 'node:tls';
-import type { FastifyInstance } from 'fastify';
 import { type LevelWithSilent, type Logger, pino } from 'pino';
-import { codeOf, MigError, messageOf } from '../protocol/errors.ts';
+import { MigError } from '../protocol/errors.ts';
 import { Address, type AddressOptions } from './address.ts';
 import { buildApp } from './app.ts';
 import { editAccounts, LiveAccounts } from './auth/accounts.ts';
@@ -18,17 +15,25 @@ import { readAuthorities } from './auth/credentials.ts';
 import { type CertificateFiles, readOwnCertificate } from './auth/own-certificate.ts';
 import { provideProfile } from './auth/profiles.ts';
 import { prepareTls } from './auth/tls.ts';
+import { Directions } from './cluster/directions.ts';
+import { Locks } from './cluster/locks.ts';
+import { type Channel, Peers } from './cluster/peers.ts';
+import { pulseOf } from './cluster/pulse.ts';
+import { BEAT_MS, Roster } from './cluster/roster.ts';
+import { WorkerChannel } from './cluster/worker-channel.ts';
 import { DataFolder } from './data-folder.ts';
-import { Gates } from './files/gates.ts';
+import { openPaired } from './db/pairing.ts';
 import { OpenFiles } from './files/open-files.ts';
+import { drain, listen, trackSockets } from './http/listening.ts';
+import { Throttle } from './http/throttle.ts';
 import { Grid, TICK_MS } from './jobs/grid.ts';
 import { type JobSettings, withDefaults } from './jobs/settings.ts';
-import { clearOut, renewLocalResource } from './jobs/upkeep.ts';
+import { clearOut, prepareLocalResource } from './jobs/upkeep.ts';
 import { Metrics } from './metrics.ts';
 import { History, SAMPLE_MS } from './portal/history.ts';
-import type { Site } from './services.ts';
+import type { Services, Site } from './services.ts';
 import { Homes } from './store/homes.ts';
-import { keepFreedMemory, tryLock } from './system/linux.ts';
+import { keepFreedMemory } from './system/linux.ts';
 
 export interface ServerOptions extends AddressOptions, Partial<JobSettings> {
   data: string;
@@ -45,11 +50,20 @@ export interface ServerOptions extends AddressOptions, Partial<JobSettings> {
   /** How long requests under way get to finish when the server stops. */
   graceMs?: number;
   logLevel?: LevelWithSilent;
+  /** A postgres:// URL. Other servers may then use it and the data folder too. */
+  database?: string;
+  workers?: number;
+  /** Set for a worker: the same for all of one server. Their parent has locked the data folder. */
+  workerOf?: string;
+  /** Bytes of files a second, in each direction. */
+  maxBandwidth?: number;
 }
 
 export interface RunningServer {
   url: string;
   localResource?: Site & { token: string; slots: number };
+  /** Does nothing for plain HTTP. */
+  renewCertificate(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -57,6 +71,7 @@ const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
 const LOCAL_PILOT_START_MS = 30_000;
 const DEFAULT_GRACE_MS = 10_000;
+const TAKE_OVER_MS = 2000;
 const TIDY_MS = 60_000;
 const REVOCATION_CHECK_MS = 1000;
 
@@ -93,18 +108,79 @@ export function checkOptions(options: ServerOptions): { address: Address; foreig
   return { address, foreignAuthorities };
 }
 
-async function start(
+type AtClose = (cleanup: Cleanup) => void;
+
+async function channelFor({ database, workerOf }: ServerOptions, log: Logger): Promise<Channel | undefined> {
+  if (database) return new (await import('./cluster/postgres-channel.ts')).PostgresChannel(database, log);
+  return workerOf ? new WorkerChannel() : undefined;
+}
+
+/** All that routes work with, but for what depends on the certificates. */
+async function openServices(
   options: ServerOptions,
-  atClose: (cleanup: Cleanup) => void,
-): Promise<Omit<RunningServer, 'close'>> {
+  {
+    data,
+    locks,
+    log,
+    site,
+    foreignAuthorities,
+  }: { data: DataFolder; locks: Locks; log: Logger; site: Site; foreignAuthorities: X509Certificate[] },
+  atClose: AtClose,
+): Promise<Services> {
+  const peers = new Peers(log, await channelFor(options, log));
+  const roster = new Roster(peers, options.workerOf ?? randomUUID());
+  const database = await openPaired(data, options.database, { isInUse: !locks.isAlone, onOutage: () => peers.doubt() });
+  atClose(() => database.close());
+  const accounts = new LiveAccounts(data);
+  atClose(() => accounts.close());
+  const files = new OpenFiles();
+  atClose(() => files.close());
+  const metrics = new Metrics(peers, roster);
+  const authenticator = new Authenticator(data, accounts, foreignAuthorities);
+  const homes = new Homes(data, locks);
+  atClose(() => homes.idle());
+  await peers.open();
+  atClose(() => peers.close());
+  atClose(() => roster.leave());
+
+  const { gates } = homes;
+  const [seat, settings] = [locks.takeSeat(), withDefaults(options)];
+  const grid = await Grid.open({
+    data,
+    database,
+    locks,
+    peers,
+    roster,
+    seat,
+    accounts,
+    authenticator,
+    gates,
+    homes,
+    log,
+    settings,
+  });
+  atClose(() => grid.close());
+  metrics.gauge('mig_staged_bytes', 'Bytes in unfinished uploads.', () => homes.stagedBytes);
+  metrics.gauge('mig_queued_jobs', 'Jobs that wait for a pilot.', () => grid.queue.size);
+  metrics.gauge('mig_running_jobs', 'Jobs that a pilot has been given.', () => grid.attempts.size);
+  metrics.gauge('mig_pilots', 'Pilots heard from within a lease.', () => grid.pilots.size);
+  const bandwidth = { sent: new Throttle(options.maxBandwidth), received: new Throttle(options.maxBandwidth) };
+  const [directions, history] = [new Directions(roster), new History(grid, metrics)];
+  return { accounts, authenticator, bandwidth, data, directions, files, gates, grid, history, homes, metrics, site };
+}
+
+async function start(options: ServerOptions, atClose: AtClose): Promise<Omit<RunningServer, 'close'>> {
   const { address, foreignAuthorities } = checkOptions(options);
   const log = pino({ level: options.logLevel ?? 'info' }, process.stderr);
   const data = DataFolder.create(options.data);
-  const unlock = tryLock(data.serverLock);
-  if (!unlock) throw new MigError('busy', `another server is using ${data.root}; stop it, or choose another --data`);
-  atClose(unlock);
-  keepFreedMemory();
+  if (!options.workerOf) atClose(data.lock(options.database ? 'shared' : 'exclusive'));
+  const locks = new Locks(data, Boolean(options.database ?? options.workerOf));
+  atClose(() => locks.close());
+  // One at a time, so that only the first makes the CA and the tables.
+  await locks.file('start').hold(0);
+  const { isAlone } = locks;
 
+  keepFreedMemory();
   const authority = await Authority.loadOrCreate(data);
   const certificates = await prepareTls(authority, address, foreignAuthorities, options.tls);
   const secureContext = async (): Promise<SecureContextOptions> => ({ ...(await certificates()), ...CIPHERS });
@@ -112,61 +188,84 @@ async function start(
   const tls = options.plainHttp
     ? undefined
     : { ...(await secureContext()), requestCert: true, rejectUnauthorized: false };
+  const site = { url: address.url(options.port), caPem: tls && authority.trustPem() };
+  const services = await openServices(options, { data, locks, log, site, foreignAuthorities }, atClose);
+  const { authenticator, grid, history, homes, metrics } = services;
 
-  const accounts = new LiveAccounts(data);
-  atClose(() => accounts.close());
-  const files = new OpenFiles();
-  atClose(() => files.close());
-  const gates = new Gates();
-  const metrics = new Metrics();
-  const authenticator = new Authenticator(data, accounts, foreignAuthorities);
-  const homes = new Homes(data, gates);
-  metrics.gauge('mig_staged_bytes', 'Bytes in unfinished uploads.', () => homes.stagedBytes);
-  // Before the homes are tidied, since old receipts may say how jobs ended.
-  const grid = await Grid.open({ data, accounts, authenticator, gates, homes, log, settings: withDefaults(options) });
-  atClose(() => grid.close());
-  metrics.gauge('mig_queued_jobs', 'Jobs that wait for a pilot.', () => grid.queue.size);
-  metrics.gauge('mig_running_jobs', 'Jobs that a pilot has been given.', () => grid.attempts.size);
-  metrics.gauge('mig_pilots', 'Pilots heard from within a lease.', () => grid.pilots.size);
-  const { localSlots: slots = 0 } = options;
-  const token = slots > 0 ? await renewLocalResource(grid) : undefined;
-  const keepUploadsMs = options.keepUploadsMs ?? DAY_MS;
+  if (grid.peers.isShared) {
+    const pulse = pulseOf(services, options.maxBandwidth);
+    pulse();
+    atClose(repeat(log, BEAT_MS, pulse));
+  }
+  const { localSlots: slots = 0, keepUploadsMs = DAY_MS } = options;
+  const token = slots > 0 ? await prepareLocalResource(grid, isAlone) : undefined;
+  // After the grid has opened, since old receipts may say how jobs ended.
   const tidy = (): Promise<void> =>
     homes.tidy(keepUploadsMs, (user, err) => log.error({ user, err }, 'cannot finish a commit or clear old uploads'));
-  await tidy();
+  if (isAlone) await tidy();
 
-  const site = { url: address.url(options.port), caPem: tls && authority.trustPem() };
-  const history = new History(grid, metrics);
-  const app = buildApp(
-    { accounts, authenticator, data, files, gates, grid, history, homes, metrics, site },
-    { log, tls, isLocal: address.isLocal },
-  );
+  const app = buildApp(services, { log, tls, isLocal: address.isLocal });
   const sockets = trackSockets(app.server);
-  metrics.gauge('mig_connections', 'Open connections.', () => sockets.size);
+  metrics.gauge('mig_connections', 'Open connections.', () => sockets.size, 'sum');
   atClose(() => drain(app, sockets, options.graceMs ?? DEFAULT_GRACE_MS));
-
   // Profiles are ready before a known port answers. A port yet to be picked is one that nobody is waiting on.
-  if (options.port !== 0) await prepareAccounts(data, authority, site.url);
+  if (isAlone && options.port !== 0) await prepareAccounts(data, authority, site.url);
   const port = await listen(app, address.listen, options.port);
   const url = address.url(port);
   site.url = url;
-  if (options.port === 0) await prepareAccounts(data, authority, url);
+  if (isAlone && options.port === 0) await prepareAccounts(data, authority, url);
+  grid.roster.beat({ url });
+  locks.file('start').release(0);
 
   const { expireMs, keepJobsMs } = grid.settings;
+  const withDatabase = (chore: () => Promise<void>) => () => grid.peers.isConnected && chore();
   atClose(repeat(log, REVOCATION_CHECK_MS, () => authenticator.disconnectRevoked()));
-  atClose(repeat(log, REVOCATION_CHECK_MS, () => grid.departures.settle()));
+  atClose(
+    repeat(
+      log,
+      REVOCATION_CHECK_MS,
+      withDatabase(() => grid.departures.settle()),
+    ),
+  );
   atClose(repeat(log, Math.min(keepUploadsMs, TIDY_MS), tidy));
   atClose(repeat(log, SAMPLE_MS, () => history.sample()));
-  atClose(repeat(log, TICK_MS, () => grid.tick()));
-  atClose(repeat(log, Math.min(expireMs, keepJobsMs, TIDY_MS), () => clearOut(grid)));
-  const renewCertificate = async (): Promise<void> => (app.server as TlsServer).setSecureContext(await secureContext());
-  if (tls) atClose(repeat(log, options.tls ? HOUR_MS : DAY_MS, renewCertificate));
+  atClose(
+    repeat(
+      log,
+      TICK_MS,
+      withDatabase(() => grid.tick()),
+    ),
+  );
+  atClose(
+    repeat(
+      log,
+      Math.min(expireMs, keepJobsMs, TIDY_MS),
+      withDatabase(() => clearOut(grid)),
+    ),
+  );
+  if (grid.peers.isShared)
+    atClose(
+      repeat(
+        log,
+        TAKE_OVER_MS,
+        withDatabase(() => grid.campaigns.takeOver()),
+      ),
+    );
+  const renewCertificate = async (): Promise<void> => {
+    if (tls) (app.server as TlsServer).setSecureContext(await secureContext());
+  };
+  atClose(repeat(log, options.tls ? HOUR_MS : DAY_MS, renewCertificate));
   atClose(() => grid.stopWaiting());
+
   log.info({ url, listen: app.server.address(), data: data.root }, 'listening');
   if (token) grid.localPilotDueAt = Date.now() + LOCAL_PILOT_START_MS;
   // An operator's certificate may bear only the public name.
   const nearUrl = options.tls ? url : address.nearUrl(port);
-  return { url, localResource: token ? { url: nearUrl, caPem: site.caPem, token, slots } : undefined };
+  return {
+    url,
+    renewCertificate,
+    localResource: token ? { url: nearUrl, caPem: site.caPem, token, slots } : undefined,
+  };
 }
 
 /** Makes the user admin at the first start, and points the stored profiles at `url`. */
@@ -180,36 +279,6 @@ function prepareAccounts(data: DataFolder, authority: Authority, url: string): P
       if (isFirstStart || existsSync(data.profile(user.name))) await provideProfile(data, authority, user, url);
     }
   });
-}
-
-async function listen(app: FastifyInstance, host: string, port: number): Promise<number> {
-  try {
-    await app.listen({ host, port });
-    return (app.server.address() as AddressInfo).port;
-  } catch (cause) {
-    const advice = codeOf(cause) === 'EADDRINUSE' ? 'it is in use; choose another --port' : messageOf(cause);
-    throw new MigError('cannot-listen', `cannot listen on ${host} port ${port}: ${advice}`, { cause });
-  }
-}
-
-function trackSockets(server: Server): Set<Socket> {
-  const sockets = new Set<Socket>();
-  server.on('connection', (socket) => {
-    sockets.add(socket);
-    socket.once('close', () => sockets.delete(socket));
-  });
-  return sockets;
-}
-
-/** Takes no new connections, and ends each open one when its reply is out or the grace is over. */
-async function drain(app: FastifyInstance, sockets: Set<Socket>, graceMs: number): Promise<void> {
-  const deadline = Date.now() + graceMs;
-  const timer = setInterval(() => {
-    app.server.closeIdleConnections();
-    if (Date.now() >= deadline) for (const socket of sockets) socket.destroy();
-  }, 20);
-  await app.close();
-  clearInterval(timer);
 }
 
 /** Runs a chore at intervals, never two at once. Returns the function that stops it. */

@@ -1,8 +1,10 @@
 import type { LiveAccounts } from './auth/accounts.ts';
 import type { Authenticator } from './auth/authenticator.ts';
+import type { Directions } from './cluster/directions.ts';
 import type { DataFolder } from './data-folder.ts';
 import type { Gates } from './files/gates.ts';
 import type { OpenFiles } from './files/open-files.ts';
+import type { Bandwidth } from './http/throttle.ts';
 import type { Grid } from './jobs/grid.ts';
 import type { Metrics } from './metrics.ts';
 import type { History } from './portal/history.ts';
@@ -18,7 +20,9 @@ export interface Site {
 /** What routes work with. */
 export interface Services {
   accounts: LiveAccounts;
+  bandwidth: Bandwidth;
   data: DataFolder;
+  directions: Directions;
   history: History;
   authenticator: Authenticator;
   files: OpenFiles;

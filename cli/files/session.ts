@@ -2,6 +2,7 @@
 import { constants } from 'node:os';
 import { getSystemErrorMap } from 'node:util';
 import { codeOf, MigError, messageOf } from '../../protocol/errors.ts';
+import { expiresSoon } from '../../protocol/expiry.ts';
 import { Home } from '../../protocol/home.ts';
 import { HttpClient } from '../../protocol/http/client.ts';
 import { loadProfile, type Profile } from '../../protocol/profile.ts';
@@ -102,6 +103,11 @@ export class Session {
       // URLs need no profile.
       return { client: new HttpClient(manners), home: error as Error };
     }
+    const expiry = profile.identity?.cert && expiresSoon(profile.identity.cert);
+    if (expiry)
+      this.notify(
+        `your certificate expires on ${expiry.toISOString().slice(0, 10)}; until then, mig renew replaces it`,
+      );
     const client = new HttpClient({ ...manners, profile });
     return { client, home: new Home(client, profile.url, CHANGE_STALL_MS) };
   }

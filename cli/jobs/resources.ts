@@ -1,6 +1,8 @@
-import { MigError } from '../../protocol/errors.ts';
+import { existsSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { MigError, messageOf } from '../../protocol/errors.ts';
 import type { ResourceInfo, ResourceKey } from '../../protocol/jobs/api.ts';
 import type { ResourceChange } from '../../protocol/jobs/client.ts';
+import type { FactoryKey } from '../../protocol/jobs/factory.ts';
 import { describeNeeds, localTime } from './render.ts';
 import type { JobSession, Work } from './session.ts';
 
@@ -10,6 +12,7 @@ interface ResourceOptions {
   everyone?: boolean;
   sandbox?: boolean;
   minPrice?: string;
+  keyFile?: string;
 }
 
 function printKey(session: JobSession, key: ResourceKey): void {
@@ -19,10 +22,44 @@ function printKey(session: JobSession, key: ResourceKey): void {
   }
 }
 
-export const add: Work<ResourceOptions> = async (session, [name = ''], { personal, group, sandbox, minPrice }) =>
-  printKey(session, await session.api.addResource({ name, personal, groups: group, sandbox, minPrice }));
+/** A token is shown once, so the file must be known to be writable before it is asked for. */
+async function deliverKey(
+  session: JobSession,
+  file: string | undefined,
+  issue: () => Promise<ResourceKey>,
+): Promise<void> {
+  if (file === undefined) return printKey(session, await issue());
+  const draft = `${file}.${process.pid}`;
+  try {
+    if (statSync(file, { throwIfNoEntry: false })?.isFile() === false) throw new Error('it is not a file');
+    writeFileSync(draft, '', { mode: 0o600, flag: 'wx' });
+  } catch (error) {
+    throw new MigError('bad-file', `cannot write the key to ${file}: ${messageOf(error)}`);
+  }
+  try {
+    const { name, url, ca, token } = await issue();
+    writeFileSync(draft, `${JSON.stringify({ version: 1, name, url, ca, token } satisfies FactoryKey, null, 2)}\n`);
+    renameSync(draft, file);
+    session.print([{ name, keyFile: file }], () => [[`Wrote the key of ${name} to ${file}. Keep it secret.`]]);
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
 
-export const renew: Work = async (session, [name = '']) => printKey(session, await session.api.renewResource(name));
+export const add: Work<ResourceOptions> = async (
+  session,
+  [name = ''],
+  { personal, group, sandbox, minPrice, keyFile },
+) => {
+  if (keyFile !== undefined && existsSync(keyFile))
+    throw new MigError('exists', `${keyFile} exists; choose another name`);
+  await deliverKey(session, keyFile, () =>
+    session.api.addResource({ name, personal, groups: group, sandbox, minPrice }),
+  );
+};
+
+export const renew: Work<ResourceOptions> = (session, [name = ''], { keyFile }) =>
+  deliverKey(session, keyFile, () => session.api.renewResource(name));
 
 function pilotState({ bannedUntil, problem, draining, confined, machine }: ResourceInfo['pilots'][number]): string {
   const marks = [bannedUntil && `banned until ${localTime(bannedUntil)}`, problem ?? (draining && 'draining')];
@@ -33,14 +70,15 @@ function pilotState({ bannedUntil, problem, draining, confined, machine }: Resou
   );
 }
 
-function resourceRows({ name, owner, groups, sandbox, minPrice, paused, pilots }: ResourceInfo): string[][] {
+function resourceRows({ name, owner, groups, sandbox, minPrice, paused, pilots, problems }: ResourceInfo): string[][] {
   const serves =
     (owner ? `only ${owner}` : groups.map((group) => (group === 'Generic' ? 'everyone' : group)).join(', ')) +
     (sandbox ? ' (sandbox)' : '') +
     (minPrice && minPrice !== '0' ? `, at the price ${minPrice}` : '');
   const pause = paused ? 'paused, ' : '';
-  if (pilots.length === 0) return [[name, serves, '', '', '', `${pause}no pilot`]];
-  return pilots.map((pilot) => [
+  const troubles = problems.map((problem) => [name, serves, '', '', '', `${pause}factory: ${problem}`]);
+  if (pilots.length + troubles.length === 0) return [[name, serves, '', '', '', `${pause}no pilot`]];
+  const rows = pilots.map((pilot) => [
     name,
     serves,
     pilot.node,
@@ -48,6 +86,7 @@ function resourceRows({ name, owner, groups, sandbox, minPrice, paused, pilots }
     String(pilot.running),
     pause + pilotState(pilot),
   ]);
+  return [...rows, ...troubles];
 }
 
 export const list: Work = async (session) => {

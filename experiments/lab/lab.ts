@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { mkdtempSync, realpathSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -77,6 +78,7 @@ export class Lab {
 
 export async function withLab<T>(options: LabOptions, work: (lab: Lab) => Promise<T>): Promise<T> {
   const interruption = new AbortController();
+  setMaxListeners(0, interruption.signal);
   const interrupt = (): void => interruption.abort(cancelled());
   const lab = new Lab(options, interruption.signal);
   for (const signal of INTERRUPTIONS) process.on(signal, interrupt);

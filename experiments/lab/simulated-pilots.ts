@@ -40,7 +40,7 @@ export class SimulatedPilot {
       sequence: ++this.sequence,
       offer,
       holding: [],
-      lastOrder: 0,
+      obeyed: [],
       waitMs,
     };
     return (await post<PollReply>(client, `${connection.profile.url}/pilot/poll`, poll, 2 * WAIT_MS)).assignments[0];

@@ -1,17 +1,8 @@
-import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
+import { freePort } from '../../server/system/free-port.ts';
 import type { Lab } from '../lab/lab.ts';
 import { need } from '../lab/processes.ts';
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** Serves the fixtures over plain HTTP from one process, and gives its port. */
 export function nginx(lab: Lab): Promise<number> {

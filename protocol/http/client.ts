@@ -75,7 +75,7 @@ export class HttpClient {
     let origin = this.origins.get(address.origin);
     if (!origin) {
       const { profile } = this.options;
-      origin = new Origin(address, this.options, profile?.url === address.origin ? profile.identity : undefined);
+      origin = new Origin(address, this.options, profile?.url === address.origin ? profile : undefined);
       this.origins.set(address.origin, origin);
     }
     return origin;

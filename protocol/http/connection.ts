@@ -32,7 +32,7 @@ export class Connection {
   heardOrStalled = false;
   hasServed = false;
   private socket!: Socket;
-  private readonly dialer: Dialer;
+  readonly dialer: Dialer;
   private exchange?: Exchange;
 
   private constructor(dialer: Dialer) {
@@ -61,7 +61,9 @@ export class Connection {
 
   send({ method, address, headers, body, stallMs, onSent }: Request, receiver: Receiver): Promise<void> {
     const proxy = address.secure ? undefined : this.dialer.proxy;
-    let head = `${method} ${proxy ? `http://${address.host}` : ''}${address.target} HTTP/1.1\r\nhost: ${address.host}\r\n`;
+    // The request may have been routed to another of the grid's servers.
+    const { host } = this.dialer.address.origin === address.origin ? address : this.dialer.address;
+    let head = `${method} ${proxy ? `http://${host}` : ''}${address.target} HTTP/1.1\r\nhost: ${host}\r\n`;
     if (proxy?.authorization) head += `proxy-authorization: ${proxy.authorization}\r\n`;
     if (method !== 'GET') head += `content-length: ${body?.length ?? 0}\r\n`;
     for (const [name, value] of Object.entries(headers)) head += `${name}: ${value}\r\n`;

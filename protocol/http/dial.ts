@@ -42,7 +42,7 @@ const NETWORK_FAILURES: Record<string, string> = {
 /** Opens connections to one origin, directly or through the proxy that the environment names. */
 export class Dialer {
   readonly proxy?: Address;
-  private readonly address: Address;
+  readonly address: Address;
   private readonly identity?: Identity;
   private context?: SecureContext;
   /** Resuming it spares both sides the certificates. */

@@ -1,10 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MigError } from '../errors.ts';
+import type { Profile } from '../profile.ts';
 import { formatDuration } from '../units.ts';
 import type { Address } from './address.ts';
 import { Connection, type Receiver, type Request } from './connection.ts';
-import { Dialer, type Identity } from './dial.ts';
+import { Route } from './route.ts';
 import { Transient } from './transient.ts';
 
 /** Enough to keep a long link full of small requests, and few enough to be polite. */
@@ -13,6 +14,7 @@ const MAX_CONNECTIONS = 32;
 const URGENT_CONNECTIONS = 8;
 /** One for a reader and one for read-ahead, which would otherwise wait two round trips for its own. */
 const FIRST_CONNECTIONS = 2;
+const DIAL_WITH_CHOICE_MS = 5000;
 const WARM_UP_MS = 5000;
 const LONGEST_BACKOFF_MS = 5000;
 /** However long a server asks us to wait. */
@@ -21,7 +23,7 @@ const LONGEST_PAUSE_MS = 60 * 60 * 1000;
 const QUIET_OUTAGE_MS = 1000;
 
 /** Idle connections by origin, for clients with one identity to share. They do not keep the process alive. */
-export type Pools = Map<string, { dialer: Dialer; idle: Connection[] }>;
+export type Pools = Map<string, { route: Route; idle: Connection[] }>;
 
 export interface Manners {
   pools?: Pools;
@@ -31,11 +33,11 @@ export interface Manners {
   notify: (message: string) => void;
 }
 
-/** The connections to one server, and how it has been behaving. */
+/** The connections to one server, or to one grid's servers, and how it has been behaving. */
 export class Origin {
   requests = 0;
   private readonly name: string;
-  private readonly dialer: Dialer;
+  private readonly route: Route;
   private readonly manners: Manners;
   private readonly idle: Connection[];
   private readonly busy = new Set<Connection>();
@@ -49,11 +51,11 @@ export class Origin {
   private lastFailureAt = 0;
   private announced = false;
 
-  constructor(address: Address, manners: Manners, identity?: Identity) {
+  constructor(address: Address, manners: Manners, profile?: Profile) {
     this.name = address.origin;
-    const pool = manners.pools?.get(address.origin) ?? { dialer: new Dialer(address, identity), idle: [] };
+    const pool = manners.pools?.get(address.origin) ?? { route: new Route(address, profile), idle: [] };
     manners.pools?.set(address.origin, pool);
-    this.dialer = pool.dialer;
+    this.route = pool.route;
     this.idle = pool.idle;
     this.manners = manners;
   }
@@ -62,6 +64,10 @@ export class Origin {
     const controller = new AbortController();
     setMaxListeners(0, controller.signal);
     return controller;
+  }
+
+  get serverInUse(): string {
+    return this.route.current.address.origin;
   }
 
   /** Whether a request that nobody is waiting on would start now. */
@@ -83,7 +89,9 @@ export class Origin {
           return await this.exchange(connection, request, receiver);
         } catch (error) {
           // A kept connection may have been closed just as we took it.
-          if (!(kept || wasUsed) || connection.heardOrStalled || !(error instanceof Transient)) throw error;
+          if (!(kept || wasUsed) || connection.heardOrStalled || !(error instanceof Transient)) {
+            throw this.route.blame(connection.dialer, error);
+          }
         }
       }
     } finally {
@@ -172,7 +180,13 @@ export class Origin {
 
   private takeIdle(): Connection | undefined {
     let connection = this.idle.pop();
-    while (connection && !connection.isOpen) connection = this.idle.pop();
+    for (
+      ;
+      connection && !(connection.isOpen && connection.dialer === this.route.current);
+      connection = this.idle.pop()
+    ) {
+      connection.close();
+    }
     return connection;
   }
 
@@ -206,10 +220,13 @@ export class Origin {
   private async open(limitMs: number, stop: AbortSignal): Promise<Connection> {
     const dialing = new AbortController();
     const abort = (): void => dialing.abort();
-    const timer = setTimeout(abort, limitMs);
+    const { current, hasChoice } = this.route;
+    const timer = setTimeout(abort, hasChoice ? Math.min(limitMs, DIAL_WITH_CHOICE_MS) : limitMs);
     stop.addEventListener('abort', abort);
     try {
-      return await Connection.open(this.dialer, dialing.signal);
+      return await Connection.open(current, dialing.signal);
+    } catch (error) {
+      throw stop.aborted ? error : this.route.blame(current, error);
     } finally {
       clearTimeout(timer);
       stop.removeEventListener('abort', abort);
@@ -220,7 +237,10 @@ export class Origin {
     this.requests++;
     this.busy.add(connection);
     try {
-      await connection.send(request, receiver);
+      await connection.send(request, (head) => {
+        this.route.hear(connection.dialer, head);
+        return receiver(head);
+      });
       this.limit = Math.min(MAX_CONNECTIONS, this.limit + 1 / this.limit);
       if (connection.isOpen) this.offer(connection);
     } finally {

@@ -94,6 +94,8 @@ export interface ResourceKey {
   name: string;
   token: string;
   command: string;
+  url: string;
+  ca?: string;
 }
 
 /** GET /api/resources gives `{ resources }`. PATCH /api/resources/NAME takes `groups`, `sandbox`, `minPrice` and `paused`. */
@@ -105,6 +107,8 @@ export interface ResourceInfo {
   sandbox: boolean;
   minPrice?: string;
   paused: boolean;
+  /** Why its factory cannot start pilots. */
+  problems: string[];
   pilots: {
     node: string;
     capacity: Needs;

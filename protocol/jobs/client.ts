@@ -195,6 +195,11 @@ export class JobClient {
     return this.json('POST', ['links'], { body: { user } });
   }
 
+  /** The user's profile, with a new certificate. */
+  freshProfile(): Promise<unknown> {
+    return this.json('POST', ['profile'], { body: { fresh: true } });
+  }
+
   async resources(): Promise<ResourceInfo[]> {
     return (await this.json<{ resources: ResourceInfo[] }>('GET', ['resources'])).resources;
   }

@@ -25,6 +25,10 @@ export interface Offer {
   capacity: Needs;
   /** `capacity.seconds` is time that runs out, and not only a limit for each job. */
   deadline: boolean;
+  /** In spite of a deadline it takes jobs that state no time, and hands back those that are not done by then. */
+  takesUntimed?: boolean;
+  /** The name by which the factory that started it knows it. */
+  label?: string;
   /** Runtime environments that it offers itself, each with its own values for variables. */
   environments: Record<string, JobSpec['environment']>;
   /** Jobs of different users may run side by side. */
@@ -51,8 +55,8 @@ export interface Poll {
   offer: Offer;
   /** Renews these attempts' leases. Any other that the server has given this pilot is given again. */
   holding: string[];
-  /** Orders up to this number have been carried out. */
-  lastOrder: number;
+  /** The numbers of the orders in the last reply. An order is given until it has been named here. */
+  obeyed: number[];
   waitMs: number;
   /** The pilot is exiting: what it does not hold goes back to the queue at no cost. */
   leaving?: boolean;

@@ -10,6 +10,7 @@ import { sessionCookie } from '../auth/session-cookie.ts';
 import { findUser } from '../auth/users.ts';
 import { Refusal } from '../errors.ts';
 import { isoTime } from '../jobs/job.ts';
+import { limits } from '../limits.ts';
 import type { Services } from '../services.ts';
 import { check, readJson } from './json.ts';
 import { type Operation, operation } from './operation.ts';
@@ -130,10 +131,22 @@ export const accountOperations: Operation[] = [
     path: '/profile',
     summary: 'Get your profile, for "mig login". One is made if the server keeps none',
     notForScripts: true,
+    body: z.strictObject({
+      fresh: z.boolean().optional().describe('With a new certificate. Earlier ones last until they expire'),
+    }),
     result: portableProfileSchema,
-    handle: ({ services: { data }, site, caller: { user } }) =>
+    handle: ({ services: { data }, site, caller: { user }, body }) =>
       editAccounts(data, async (accounts) => {
-        await provideProfile(data, await Authority.load(data), findUser(accounts, user.name), site.url);
+        if (
+          body.fresh &&
+          user.credentials.filter(({ type }) => type === 'certificate').length >= limits.passesOfOneKind
+        ) {
+          throw new Refusal(
+            'forbidden',
+            `you have ${limits.passesOfOneKind} certificates; ask the operator to run "mig user renew"`,
+          );
+        }
+        await provideProfile(data, await Authority.load(data), findUser(accounts, user.name), site.url, body.fresh);
         return storedProfile(data, user.name) as PortableProfile;
       }),
   }),

@@ -1,15 +1,11 @@
 /** /api/campaigns, and what the command line needs in order to submit and name them. */
 import { z } from 'zod';
-import type { CampaignDetail } from '../../protocol/jobs/campaign/api.ts';
-import { type CampaignRecord, campaignId, detailOfCampaign, summaryOfCampaign } from '../campaigns/campaign.ts';
-import { cancelCampaign, freezeCampaign, openJobsOf, thawCampaign } from '../campaigns/control.ts';
-import { explainCampaign } from '../campaigns/explain.ts';
-import { findCampaign, listCampaigns, readPlan, readSteps } from '../campaigns/records.ts';
-import { resumeCampaign } from '../campaigns/resume.ts';
+import { onCampaign } from '../campaigns/calls.ts';
+import { type CampaignRecord, campaignId, summaryOfCampaign } from '../campaigns/campaign.ts';
+import { findCampaign, listCampaigns, noSuchCampaign, readPlan } from '../campaigns/records.ts';
 import { submitCampaign } from '../campaigns/submit.ts';
 import { Refusal } from '../errors.ts';
 import { noSuchJob } from '../jobs/control.ts';
-import type { Grid } from '../jobs/grid.ts';
 import { InputLister } from '../jobs/inputs.ts';
 import { hasEnded } from '../jobs/job.ts';
 import { listJobs } from '../jobs/records.ts';
@@ -20,10 +16,6 @@ import { type Call, type Operation, operation } from './operation.ts';
 import { byOperator, listQuery, ownerFilter, signalBody, signalNamed } from './requests.ts';
 import { explanation, wait } from './schemas.ts';
 
-function noSuchCampaign(id: string): Refusal {
-  return new Refusal('not-found', `you have no campaign ${JSON.stringify(id)}; "mig status" lists yours`);
-}
-
 /** Another's campaign does not exist, except to an operator. */
 export async function campaignOf({ grid, caller: { user }, subject }: Call<unknown, unknown>): Promise<CampaignRecord> {
   const id = schemas.campaignNumber.safeParse(subject).data;
@@ -32,24 +24,7 @@ export async function campaignOf({ grid, caller: { user }, subject }: Call<unkno
   return record;
 }
 
-async function describe({ campaigns, database }: Grid, id: number): Promise<CampaignDetail> {
-  const stored = campaigns.live.has(id)
-    ? undefined
-    : await database.transaction(async (sql) => ({
-        record: await findCampaign(sql, id),
-        steps: await readSteps(sql, id),
-      }));
-  const live = campaigns.live.get(id);
-  if (live) return detailOfCampaign(live.record, live.steps.values(), live);
-  if (!stored?.record) throw noSuchCampaign(campaignId({ id }));
-  return detailOfCampaign(stored.record, stored.steps);
-}
-
-function changeOperation(
-  action: string,
-  summary: string,
-  change: (grid: Grid, id: number, note?: string) => Promise<void>,
-): Operation {
+function changeOperation(action: 'cancel' | 'freeze' | 'thaw', summary: string): Operation {
   return operation({
     id: `${action}Campaign`,
     method: 'POST',
@@ -58,8 +33,8 @@ function changeOperation(
     result: schemas.campaignDetail,
     async handle(call) {
       const { id, owner } = await campaignOf(call);
-      await change(call.grid, id, byOperator(call.caller, owner));
-      return describe(call.grid, id);
+      await onCampaign(call.grid, action, id, byOperator(call.caller, owner));
+      return onCampaign(call.grid, 'describe', id);
     },
   });
 }
@@ -86,10 +61,13 @@ export const campaignOperations: Operation[] = [
     async handle({ grid, caller, query: { state, user, limit, ...filter } }) {
       const owner = ownerFilter(caller, user);
       const found = await listCampaigns(grid.database.sql, { ...filter, owner, states: state, limit: limit + 1 });
-      const campaigns = found.slice(0, limit).map((record) => {
-        const live = grid.campaigns.live.get(record.id);
-        return summaryOfCampaign(live?.record ?? record, live);
-      });
+      const campaigns = await Promise.all(
+        found
+          .slice(0, limit)
+          .map((record) =>
+            hasEnded(record.state) ? summaryOfCampaign(record) : onCampaign(grid, 'summarise', record.id),
+          ),
+      );
       return { campaigns, next: found.length > limit ? campaigns.at(-1)?.id : undefined };
     },
   }),
@@ -108,7 +86,7 @@ export const campaignOperations: Operation[] = [
         Math.min(query.wait, limits.waitSeconds) * 1000,
         departure(reply),
         async () => {
-          const detail = await describe(grid, id);
+          const detail = await onCampaign(grid, 'describe', id);
           return [detail, hasEnded(detail.state)];
         },
       );
@@ -120,11 +98,11 @@ export const campaignOperations: Operation[] = [
     path: '/campaigns/{id}/why',
     summary: 'Say what a campaign is waiting for',
     result: explanation,
-    handle: async (call) => explainCampaign(call.grid, await campaignOf(call)),
+    handle: async (call) => onCampaign(call.grid, 'explain', (await campaignOf(call)).id),
   }),
-  changeOperation('cancel', 'End a campaign and its jobs', cancelCampaign),
-  changeOperation('freeze', 'Keep any more of its jobs from starting', freezeCampaign),
-  changeOperation('thaw', 'Let a frozen campaign go on', thawCampaign),
+  changeOperation('cancel', 'End a campaign and its jobs'),
+  changeOperation('freeze', 'Keep any more of its jobs from starting'),
+  changeOperation('thaw', 'Let a frozen campaign go on'),
   operation({
     id: 'signalCampaign',
     method: 'POST',
@@ -136,11 +114,10 @@ export const campaignOperations: Operation[] = [
       const { grid, body } = call;
       const signal = signalNamed(body.signal);
       const { id } = await campaignOf(call);
-      const live = grid.campaigns.live.get(id);
-      const attempts = (live ? openJobsOf(live) : []).flatMap((job) => grid.attempts.ofJob(job) ?? []);
+      const attempts = (await onCampaign(grid, 'openJobs', id)).flatMap((job) => grid.attempts.ofJob(job) ?? []);
       if (attempts.length === 0) throw new Refusal('wrong-state', `no job of campaign ${call.subject} is running`);
-      for (const attempt of attempts) grid.orders.signal(attempt, signal);
-      return describe(grid, id);
+      await Promise.all(attempts.map((attempt) => grid.orders.signal(attempt, signal)));
+      return onCampaign(grid, 'describe', id);
     },
   }),
   operation({
@@ -155,7 +132,7 @@ export const campaignOperations: Operation[] = [
       const record = await campaignOf(call);
       if (record.owner !== caller.user.name)
         throw new Refusal('forbidden', `only the owner of campaign ${call.subject} can do this`);
-      if (body.failed) return resumeCampaign(grid, record, body.key);
+      if (body.failed) return onCampaign(grid, 'resume', record.id, { owner: record.owner, key: body.key });
       const { expires, ...plan } = await readPlan(grid.database.sql, record.id);
       return submitCampaign(
         grid,

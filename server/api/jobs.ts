@@ -188,7 +188,7 @@ export const jobOperations: Operation[] = [
       length: integer.min(0).max(limits.peekBytes).default(limits.peekBytes),
     }),
     result: schemas.peek,
-    handle: async (call) => call.grid.orders.peek(runningAttempt(call.grid, await ownJobOf(call)), call.query),
+    handle: async (call) => call.grid.orders.peek(await runningAttempt(call.grid, await ownJobOf(call)), call.query),
   }),
   changeOperation('cancel', 'End a job that has not ended', cancel),
   changeOperation('freeze', 'Keep a queued job from starting', freeze),
@@ -204,7 +204,7 @@ export const jobOperations: Operation[] = [
       const { grid, body } = call;
       const signal = signalNamed(body.signal);
       const job = await jobOf(call);
-      grid.orders.signal(runningAttempt(grid, job), signal);
+      await grid.orders.signal(await runningAttempt(grid, job), signal);
       return summarise(grid, job);
     },
   }),

@@ -25,11 +25,14 @@ function resourceOf(grid: Grid, request: FastifyRequest): Resource {
 }
 
 /** The attempt's id, and the attempt itself unless it is over. */
-function attemptOf({ attempts }: Grid, request: FastifyRequest): { id: string; attempt?: Attempt } {
+async function attemptOf(
+  { attempts, replica }: Grid,
+  request: FastifyRequest,
+): Promise<{ id: string; attempt?: Attempt }> {
   const { id } = request.params as { id: string };
   const token = bearerToken(request.raw) ?? '';
-  const attempt = attempts.withToken(token);
-  if (attempt ? attempt.id === id : attempts.isTokenOf(id, token)) return { id, attempt };
+  const attempt = await replica.attemptWith(token);
+  if ((attempt?.id ?? attempts.idIn(token)) === id) return { id, attempt };
   throw new Refusal('unauthenticated', "this is not the attempt's token");
 }
 
@@ -70,15 +73,21 @@ export function addPilotRoutes(app: FastifyInstance, { grid, site, homes, metric
     return poll(grid, resourceOf(grid, request), check(schemas.poll, body, 'the poll'), departure(reply));
   });
 
+  app.post('/pilot/demand', async (request, reply) => {
+    const resource = resourceOf(grid, request);
+    const body = await readJson(reply, limits.enquiryBytes, metrics);
+    return grid.factories.answer(resource, check(schemas.enquiry, body, 'the enquiry'));
+  });
+
   app.post('/pilot/attempts/:id/progress', async (request, reply) => {
-    const { attempt } = attemptOf(grid, request);
+    const { attempt } = await attemptOf(grid, request);
     if (!attempt) throw revoked();
     await reportProgress(grid, attempt, check(schemas.progress, await readReport(attempt, reply), 'the report'));
     return {};
   });
 
   app.post('/pilot/attempts/:id/finish', async (request, reply) => {
-    const { id, attempt } = attemptOf(grid, request);
+    const { id, attempt } = await attemptOf(grid, request);
     if (attempt)
       await reportFinish(grid, attempt, check(schemas.finish, await readReport(attempt, reply), 'the report'));
     else await requireFinished(grid, id);
@@ -86,7 +95,7 @@ export function addPilotRoutes(app: FastifyInstance, { grid, site, homes, metric
   });
 
   app.post('/pilot/attempts/:id/peeks/:number', async (request, reply) => {
-    const { attempt } = attemptOf(grid, request);
+    const { attempt } = await attemptOf(grid, request);
     if (!attempt) throw revoked();
     const answer = check(schemas.peekAnswer, await readReport(attempt, reply), 'the answer');
     grid.orders.answer(attempt, Number((request.params as { number: string }).number), answer);

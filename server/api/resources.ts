@@ -22,7 +22,7 @@ type AnyCall = Call<unknown, unknown>;
 function describe(grid: Grid, resource: Resource, hosts: Host[]): ResourceInfo {
   const { name, owner, groups, sandbox, minPrice, paused } = resource;
   const pilots = hosts
-    .filter((host) => host.resource === resource)
+    .filter((host) => host.resource.name === name)
     .map(({ pilot, offer }) => {
       const bannedUntil = grid.health.bannedUntil(pilot.nodeKey);
       const draining = offer.closed === 'draining';
@@ -38,7 +38,7 @@ function describe(grid: Grid, resource: Resource, hosts: Host[]): ResourceInfo {
         problem: draining ? undefined : offer.closed,
       };
     });
-  return { name, owner, groups, sandbox, minPrice, paused, pilots };
+  return { name, owner, groups, sandbox, minPrice, paused, problems: grid.factories.problemsOf(name), pilots };
 }
 
 function isVisible({ caller: { user } }: AnyCall, { owner }: Resource): boolean {
@@ -80,7 +80,13 @@ function priceFormula(grid: Grid, text: string | undefined): string | undefined 
 
 async function issueKey({ grid, site }: AnyCall, resource: Omit<Resource, 'tokenDigest'>): Promise<ResourceKey> {
   const token = await grid.catalog.issueToken(resource);
-  return { name: resource.name, token, command: startCommand(site.url, site.caPem, token) };
+  return {
+    name: resource.name,
+    token,
+    command: startCommand(site.url, site.caPem, token),
+    url: site.url,
+    ca: site.caPem,
+  };
 }
 
 /** Changes take turns, so that two requests cannot both be given one name, nor a change bring back an old token. */

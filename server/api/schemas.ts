@@ -1,7 +1,9 @@
 /** The bodies of the job API and the pilot protocol. They check requests, and describe both directions in OpenAPI. */
+
 import { z } from 'zod';
 import type * as Api from '../../protocol/jobs/api.ts';
 import { FINAL_STATES, PENDING_STATES } from '../../protocol/jobs/api.ts';
+import { type Enquiry, MOST_PLACES } from '../../protocol/jobs/factory.ts';
 import {
   FOOTPRINT_CELLS,
   MOST_FOOTPRINTS,
@@ -153,6 +155,8 @@ export const resourceKey: z.ZodType<Api.ResourceKey> = z.object({
   name: z.string(),
   token: z.string(),
   command: z.string(),
+  url: z.string(),
+  ca: z.string().optional(),
 });
 
 export const resourceInfo: z.ZodType<Api.ResourceInfo> = z.object({
@@ -162,6 +166,7 @@ export const resourceInfo: z.ZodType<Api.ResourceInfo> = z.object({
   sandbox: z.boolean(),
   minPrice: z.string().optional(),
   paused: z.boolean(),
+  problems: strings.describe('Why its factory cannot start pilots'),
   pilots: z.array(
     z.object({
       node: z.string(),
@@ -206,6 +211,8 @@ const offer: z.ZodType<Offer> = z.object({
     seconds: z.number().optional(),
   }),
   deadline: z.boolean(),
+  takesUntimed: z.boolean().optional(),
+  label: word.optional(),
   environments: z.record(word, variables),
   mixUsers: z.boolean(),
   confined: z.boolean(),
@@ -214,13 +221,17 @@ const offer: z.ZodType<Offer> = z.object({
   closed: z.string().max(8192).optional(),
 });
 
+export const enquiry: z.ZodType<Enquiry> = z.object({
+  places: z.array(z.object({ name: z.string().max(1000), offer, problem: z.string().optional() })).max(MOST_PLACES),
+});
+
 export const poll: z.ZodType<Poll> = z.object({
   protocol: z.int(),
   pilot: word.min(1),
   sequence: z.int(),
   offer,
   holding: listOf(word),
-  lastOrder: z.int(),
+  obeyed: listOf(z.int()),
   waitMs: amount,
   leaving: z.boolean().optional(),
 });

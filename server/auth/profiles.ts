@@ -3,6 +3,7 @@ import { randomBytes, X509Certificate } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { expiresSoon } from '../../protocol/expiry.ts';
 import type { DataFolder } from '../data-folder.ts';
 import { writePrivateFile } from '../system/durable.ts';
 import { formatStored, readStored } from '../system/stored-json.ts';
@@ -54,13 +55,20 @@ function credentialOf({ cert, token = '' }: PortableProfile): Credential {
 }
 
 /**
- * Brings a user's stored profile in line with `url`. It keeps its certificate or token if that is still the user's and
- * suits the URL's scheme; otherwise a new one is issued and added to `user`, whom the caller must save.
+ * Brings a user's stored profile in line with `url`. It keeps its certificate or token if that is still the user's,
+ * suits the URL's scheme and has time left; otherwise a new one is issued and added to `user`, whom the caller must save.
  */
-export async function provideProfile(data: DataFolder, authority: Authority, user: User, url: string): Promise<void> {
+export async function provideProfile(
+  data: DataFolder,
+  authority: Authority,
+  user: User,
+  url: string,
+  isFresh = false,
+): Promise<void> {
   const needsToken = url.startsWith('http:');
   const isUsable = (profile: PortableProfile): boolean =>
     needsToken === (profile.token !== undefined) &&
+    !(profile.cert && (isFresh || expiresSoon(profile.cert))) &&
     user.credentials.map(credentialKey).includes(credentialKey(credentialOf(profile)));
 
   let profile = storedProfile(data, user.name);

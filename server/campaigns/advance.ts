@@ -18,6 +18,7 @@ import { paced } from '../system/pace.ts';
 import { emptyTally, isSettled, type LiveCampaign, type LiveStep, unmade } from './campaign.ts';
 import { StepChecker } from './check.ts';
 import { resultsOf, type Verdict, verdictAfter, verdictBefore } from './conditions.ts';
+import { openJobsOf } from './control.ts';
 import { feed } from './feed.ts';
 import { findCampaign, putMatches, setAside } from './records.ts';
 
@@ -45,9 +46,8 @@ async function settleAll(grid: Grid, campaign: LiveCampaign, verdict: Verdict): 
 }
 
 async function stop(grid: Grid, campaign: LiveCampaign, state: JobState, reason?: string): Promise<void> {
-  const open = [...campaign.unsettled].flatMap((step) => [...step.open]);
   const note = `its campaign ${state === 'EXPIRED' ? 'expired' : 'was cancelled'}`;
-  await ignoringState(open, (id) => cancel(grid, id, note));
+  await ignoringState(openJobsOf(campaign), (id) => cancel(grid, id, note));
   for await (const step of paced(campaign.unsettled)) {
     const isDone = step.progress.state === 'RUNNING' && !step.repeats && step.tally.FINISHED === step.progress.size;
     await grid.campaigns.saveStep(campaign, step, { ...step.progress, state: isDone ? 'FINISHED' : 'CANCELED' });

@@ -98,7 +98,7 @@ export class LiveStep implements StepRecord {
   /** The predecessors that were not settled when last seen. */
   awaited: LiveStep[] = [];
   /** Its jobs that have not ended. */
-  readonly open = new Set<number>();
+  readonly open = new Map<number, JobState>();
   progress: Progress;
   tally: Tally;
   jobs: StepJobs;
@@ -142,6 +142,11 @@ export class LiveCampaign {
       this.steps.set(step.name, step);
       for (const name of step.after) this.step(name).followers.push(step);
     }
+  }
+
+  noteOpen(step: LiveStep, job: number, state: JobState): void {
+    step.open.set(job, state);
+    this.openJobs++;
   }
 
   step(name: string): LiveStep {

@@ -1,9 +1,13 @@
 /** The campaigns that have not ended. They hear of their jobs' changes here, and are stored through here. */
-import { type JobState, PENDING_STATES } from '../../protocol/jobs/api.ts';
+import type { JobState } from '../../protocol/jobs/api.ts';
+import type { NOT_MINE, Topic } from '../cluster/peers.ts';
 import type { Sql } from '../db/database.ts';
+import { isUsersFault } from '../errors.ts';
 import { Changes } from '../jobs/changes.ts';
 import type { Grid } from '../jobs/grid.ts';
 import { hasEnded, type Job } from '../jobs/job.ts';
+import { batched } from '../system/batched.ts';
+import type { LockFile } from '../system/lock-file.ts';
 import { Turns } from '../system/turns.ts';
 import { advance } from './advance.ts';
 import {
@@ -17,29 +21,98 @@ import {
   summaryOfCampaign,
   unmade,
 } from './campaign.ts';
-import { listCampaigns, loadCampaign, updateCampaign, updateStep } from './records.ts';
+import { openJobsOf } from './control.ts';
+import { Custody } from './custody.ts';
+import {
+  awaitWriters,
+  findCampaign,
+  findCampaigns,
+  loadCampaign,
+  pendingCampaignIds,
+  updateCampaign,
+  updateStep,
+} from './records.ts';
 
 const PAUSE_AFTER_TROUBLE_MS = 5000;
+const ENDED: Topic<number> = 'campaign ended';
 
 export class Campaigns {
   readonly live = new Map<number, LiveCampaign>();
-  readonly turns = new Turns<number>();
   /** Announces ends. */
   readonly changes = new Changes();
   readonly #grid: Grid;
-  readonly #woken = new Set<LiveCampaign>();
+  readonly #custody?: Custody;
+  readonly #turns = new Turns<number>();
+  readonly #stored = batched((ids: number[]) => findCampaigns(this.#grid.database.sql, ids));
+  readonly #woken = new Set<number>();
   /** By the id of the job or campaign that they wait for. */
-  readonly #followers = new Map<string, Set<LiveCampaign>>();
+  readonly #followers = new Map<string, Set<number>>();
 
-  constructor(grid: Grid) {
+  /** Without `locks`, all campaigns are run here. */
+  constructor(grid: Grid, locks?: LockFile) {
     this.#grid = grid;
+    this.#custody = locks && new Custody(locks, (id) => this.live.has(id));
+    grid.peers.on(ENDED, (id) => this.#noteEnd(id));
   }
 
-  /** They do nothing until they are woken, by when their open jobs must have been noted. */
-  async load(): Promise<void> {
-    const { sql } = this.#grid.database;
-    const records = await listCampaigns(sql, { states: PENDING_STATES, limit: Number.MAX_SAFE_INTEGER });
-    for (const record of records.reverse()) this.add(await loadCampaign(sql, record));
+  /** Takes up those that nobody runs. */
+  async takeOver(): Promise<void> {
+    for (const id of await pendingCampaignIds(this.#grid.database.sql)) {
+      if (!this.live.has(id)) await this.attend(id, async () => this.#custody || this.#load(id));
+    }
+  }
+
+  isHere(id: number): boolean {
+    return this.#custody?.has(id) ?? true;
+  }
+
+  isElsewhere(id: number): boolean {
+    return this.#custody?.isElsewhere(id) ?? false;
+  }
+
+  /** Runs `work` unless another server has the campaign. It is live for that, if it has not ended. */
+  attend<T>(id: number, work: () => Promise<T>): Promise<T | typeof NOT_MINE> {
+    if (!this.#custody) return work();
+    return this.#custody.during(id, async () => {
+      if (!this.live.has(id)) await this.inTurn(id, async () => {});
+      return work();
+    });
+  }
+
+  /** Within `attend`. After a failure a write may or may not have taken place, so the campaign is read anew. */
+  inTurn<T>(id: number, work: () => Promise<T>): Promise<T> {
+    if (!this.#custody) return this.#turns.take(id, work);
+    return this.#turns.take(id, async () => {
+      try {
+        if (!this.live.has(id)) await this.#load(id);
+        return await work();
+      } catch (error) {
+        if (!isUsersFault(error)) this.#unload(id);
+        throw error;
+      }
+    });
+  }
+
+  /** Starts one that has just been stored, and waits until its first jobs are in the queue. */
+  async begin(campaign: LiveCampaign): Promise<void> {
+    const { id } = campaign.record;
+    const start = async (): Promise<void> => {
+      this.add(campaign);
+      this.wake(id);
+      await this.#turns.take(id, async () => {});
+    };
+    if (!this.#custody) await start();
+    else if (!this.#custody.has(id)) await this.#custody.during(id, start);
+  }
+
+  /** After news may have been missed. */
+  reconsider(): void {
+    for (const campaign of this.live.values()) this.#refresh(campaign);
+    this.changes.announceAll();
+  }
+
+  idle(): Promise<void> {
+    return this.#turns.idle();
   }
 
   /** Also for one that is here already, after its steps have been set back. */
@@ -50,60 +123,66 @@ export class Campaigns {
       this.takeUp(campaign, step, step.progress);
     }
     for (const id of campaign.record.course.awaited) {
-      this.#followers.set(id, (this.#followers.get(id) ?? new Set()).add(campaign));
+      this.#followers.set(id, (this.#followers.get(id) ?? new Set<number>()).add(campaign.record.id));
     }
   }
 
-  wake(campaign: LiveCampaign): void {
-    if (this.#woken.has(campaign) || this.#grid.isStopping) return;
-    this.#woken.add(campaign);
-    void this.turns.take(campaign.record.id, async () => {
-      this.#woken.delete(campaign);
-      await advance(this.#grid, campaign).catch((err) => {
-        this.#grid.log.error({ err, campaign: campaignId(campaign.record) }, 'cannot advance a campaign');
-        for (const step of campaign.unsettled) campaign.due.add(step);
-        setTimeout(() => this.wake(campaign), PAUSE_AFTER_TROUBLE_MS).unref();
-      });
-    });
+  wake(id: number): void {
+    if (this.#woken.has(id) || this.#grid.isStopping) return;
+    this.#woken.add(id);
+    let hasBegun = false;
+    const step = async (): Promise<void> => {
+      hasBegun = this.#woken.delete(id);
+      const campaign = this.live.get(id);
+      if (campaign) await advance(this.#grid, campaign);
+    };
+    this.attend(id, () => this.inTurn(id, step))
+      .catch((err) => {
+        this.#grid.log.error({ err, campaign: campaignId({ id }) }, 'cannot advance a campaign');
+        const campaign = this.live.get(id);
+        for (const step of campaign?.unsettled ?? []) campaign?.due.add(step);
+        setTimeout(() => this.wake(id), PAUSE_AFTER_TROUBLE_MS).unref();
+      })
+      .finally(() => hasBegun || this.#woken.delete(id));
   }
 
   /** Whether the job's campaign keeps it from starting. */
-  holds({ place }: Job): boolean {
-    const campaign = place && this.live.get(place.campaign);
-    return Boolean(campaign && (campaign.isFrozen || campaign.record.course.stop));
+  async holds({ place }: Job): Promise<boolean> {
+    if (!place) return false;
+    const campaign = this.live.get(place.campaign);
+    if (campaign) return campaign.isFrozen || campaign.record.course.stop !== undefined;
+    const record = this.#custody && (await this.#stored(place.campaign));
+    return record?.state === 'FROZEN' || record?.course.stop !== undefined;
   }
 
-  noteOpen({ id, place }: Job): void {
-    const campaign = place && this.live.get(place.campaign);
-    if (!campaign) return;
-    campaign.step(place.step).open.add(id);
-    campaign.openJobs++;
-  }
-
-  noteChange(before: Job, { id, place, state, changedAt }: Job): void {
+  /** Takes in a job as it is stored, which may be old news, or several changes at once. */
+  noteJob({ id, place, state, changedAt, course: { startedAt } }: Job): void {
     if (hasEnded(state)) this.#wakeFollowers(String(id));
     const campaign = place && this.live.get(place.campaign);
-    if (!campaign) return;
-    const step = campaign.step(place.step);
-    step.tally[before.state]--;
+    const step = place && campaign?.step(place.step);
+    const before = step?.open.get(id);
+    if (!campaign || !step || !before || before === state) return;
+    step.tally[before]--;
     step.tally[state]++;
-    if (state === 'EXECUTING') {
+    step.open.set(id, state);
+    if (startedAt !== undefined) {
       campaign.hasStarted = true;
-      campaign.pace.noteStart(changedAt);
-    } else if (hasEnded(state)) {
+      campaign.pace.noteStart(startedAt);
+    }
+    if (hasEnded(state)) {
       step.open.delete(id);
       campaign.openJobs--;
       if (step.open.size === 0) campaign.due.add(step);
-      if (before.state === 'EXECUTING') campaign.pace.noteEnd(changedAt, before.changedAt);
+      if (startedAt !== undefined) campaign.pace.noteEnd(changedAt, startedAt);
     }
-    this.wake(campaign);
+    this.wake(place.campaign);
   }
 
   /** Takes in a step's progress, which has been stored. */
   takeUp(campaign: LiveCampaign, step: LiveStep, progress: Progress): void {
     step.progress = progress;
     const toMake = isSettled(progress) || progress.reason ? 0 : unmade(progress);
-    this.#grid.countPending(campaign.record.owner, toMake - step.charged);
+    this.#grid.unfinished.addUnmade(campaign.record.owner, toMake - step.charged);
     step.charged = toMake;
     campaign.hungry[progress.state === 'RUNNING' && toMake > 0 ? 'add' : 'delete'](step);
     campaign.unsettled[isSettled(progress) ? 'delete' : 'add'](step);
@@ -144,14 +223,42 @@ export class Campaigns {
       await notices.add(sql, campaign.spec.notify, summaryOfCampaign(record));
     });
     campaign.record = record;
-    this.live.delete(record.id);
-    for (const id of campaign.spec.after) {
-      const followers = this.#followers.get(id);
-      if (followers?.delete(campaign) && followers.size === 0) this.#followers.delete(id);
-    }
+    this.#unload(record.id);
     log.info({ campaign: campaignId(record), user: record.owner, state, reason }, 'campaign');
-    this.changes.announce(record.id);
-    this.#wakeFollowers(campaignId(record));
+    this.#noteEnd(record.id);
+    this.#grid.peers.tell(ENDED, record.id);
+  }
+
+  async #load(id: number): Promise<void> {
+    const { database } = this.#grid;
+    await awaitWriters(database, id);
+    const record = await findCampaign(database.sql, id);
+    if (!record || hasEnded(record.state)) return;
+    const campaign = await loadCampaign(database.sql, record);
+    this.add(campaign);
+    this.#refresh(campaign);
+  }
+
+  #refresh(campaign: LiveCampaign): void {
+    // A failure is made up for by the replica.
+    if (this.#custody) this.#grid.replica.refresh(openJobsOf(campaign)).catch(() => {});
+    this.wake(campaign.record.id);
+  }
+
+  #unload(id: number): void {
+    const campaign = this.live.get(id);
+    if (!campaign) return;
+    this.live.delete(id);
+    for (const { charged } of campaign.steps.values()) this.#grid.unfinished.addUnmade(campaign.record.owner, -charged);
+    for (const awaited of campaign.spec.after) {
+      const followers = this.#followers.get(awaited);
+      if (followers?.delete(id) && followers.size === 0) this.#followers.delete(awaited);
+    }
+  }
+
+  #noteEnd(id: number): void {
+    this.changes.announce(id);
+    this.#wakeFollowers(campaignId({ id }));
   }
 
   #wakeFollowers(id: string): void {

@@ -2,12 +2,14 @@
  * Keeps one job of a campaign from replacing another's result where that could not be seen at submission: in the
  * matches of a wildcard, or in steps that might have been alternatives.
  */
+import { hash } from 'node:crypto';
 import { hasWildcard } from '../../protocol/jobs/wildcard.ts';
 import { Refusal } from '../errors.ts';
 import { quoted } from '../files/paths.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import type { Grid } from '../jobs/grid.ts';
 import { batchesOf } from '../jobs/records.ts';
+import { onCampaign } from './calls.ts';
 import type { LiveCampaign } from './campaign.ts';
 
 function follows(campaign: LiveCampaign, later: string, earlier: string): boolean {
@@ -16,13 +18,30 @@ function follows(campaign: LiveCampaign, later: string, earlier: string): boolea
   return before.has(earlier);
 }
 
+interface Publisher {
+  step: string;
+  item: number;
+  paths: string[];
+  hasWildcards: boolean;
+}
+
 export async function claimOutputs(grid: Grid, { job: { place }, spec }: Attempt, paths: string[]): Promise<void> {
-  const campaign = place && grid.campaigns.live.get(place.campaign);
   const hasWildcards = spec.outputs.some(({ name, literal }) => !literal && hasWildcard(name));
+  if (place) await onCampaign(grid, 'claim', place.campaign, { ...place, paths, hasWildcards });
+}
+
+export async function claimPaths(
+  grid: Grid,
+  id: number,
+  { step, item, paths, hasWildcards }: Publisher,
+): Promise<void> {
+  const campaign = grid.campaigns.live.get(id);
   if (!campaign || (campaign.steps.size === 1 && !hasWildcards)) return;
-  const claim = { ...place, round: campaign.step(place.step).progress.round };
+  const claim = { campaign: id, step, item, round: campaign.step(step).progress.round };
+  // A path can be longer than a key in PostgreSQL.
+  const byDigest = new Map(paths.map((path) => [hash('sha256', path, 'base64'), path]));
   await grid.database.transaction(async (sql) => {
-    for (const batch of batchesOf(paths)) {
+    for (const batch of batchesOf([...byDigest.keys()])) {
       const query = sql
         .selectFrom('claims')
         .selectAll()
@@ -39,7 +58,7 @@ export async function claimOutputs(grid: Grid, { job: { place }, spec }: Attempt
         const other = `job ${item + 1} of ${isOwnStep ? 'this step' : `step ${step}`}`;
         throw new Refusal(
           'exists',
-          `${quoted(path)} is already the result of ${other}; give each job's outputs names of their own`,
+          `${quoted(byDigest.get(path) ?? '')} is already the result of ${other}; give each job's outputs names of their own`,
         );
       }
       await sql

@@ -8,7 +8,7 @@ import { Pace } from './pace.ts';
 import { findCampaign } from './records.ts';
 
 export function openJobsOf({ unsettled }: LiveCampaign): number[] {
-  return [...unsettled].flatMap((step) => [...step.open]);
+  return [...unsettled].flatMap((step) => [...step.open.keys()]);
 }
 
 /** `harmlessIn` is the final state in which there is nothing left to do. */
@@ -18,7 +18,7 @@ async function change(
   work: (campaign: LiveCampaign) => Promise<void>,
   harmlessIn?: string,
 ): Promise<void> {
-  await grid.campaigns.turns.take(id, async () => {
+  await grid.campaigns.inTurn(id, async () => {
     const campaign = grid.campaigns.live.get(id);
     if (campaign) return work(campaign).then(() => advance(grid, campaign));
     const state = (await findCampaign(grid.database.sql, id))?.state;
@@ -53,6 +53,8 @@ export function thawCampaign(grid: Grid, id: number): Promise<void> {
     campaign.isFrozen = false;
     await ignoringState(openJobsOf(campaign), (job) => thaw(grid, job));
     await grid.campaigns.save(campaign, {});
+    // Until now, other servers have taken it for frozen.
+    if (grid.peers.isShared) await ignoringState(openJobsOf(campaign), (job) => thaw(grid, job));
   });
 }
 
@@ -61,11 +63,15 @@ export function expireCampaigns(grid: Grid, now: number): void {
   for (const campaign of grid.campaigns.live.values()) {
     const { id, course } = campaign.record;
     if ((course.expiresAt ?? now) >= now || course.stop) continue;
-    void grid.campaigns.turns.take(id, async () => {
-      if (!grid.campaigns.live.has(id) || campaign.record.course.stop) return;
-      const stop = { state: 'EXPIRED', reason: 'it had not ended by its expiry time' } as const;
-      await grid.campaigns.save(campaign, { stop }).catch((err) => grid.log.error({ err }, 'cannot expire a campaign'));
-      grid.campaigns.wake(campaign);
-    });
+    const expire = async (): Promise<void> => {
+      if (grid.campaigns.live.get(id) !== campaign || campaign.record.course.stop) return;
+      await grid.campaigns.save(campaign, {
+        stop: { state: 'EXPIRED', reason: 'it had not ended by its expiry time' },
+      });
+      grid.campaigns.wake(id);
+    };
+    grid.campaigns
+      .attend(id, () => grid.campaigns.inTurn(id, expire))
+      .catch((err) => grid.log.error({ err }, 'cannot expire a campaign'));
   }
 }

@@ -3,10 +3,11 @@ import type { Explanation } from '../../protocol/jobs/api.ts';
 import type { Grid } from '../jobs/grid.ts';
 import { findJob } from '../jobs/records.ts';
 import { explain } from '../scheduling/explain.ts';
-import type { CampaignRecord } from './campaign.ts';
 import { openJobsOf } from './control.ts';
+import { requireCampaign } from './records.ts';
 
-export async function explainCampaign(grid: Grid, { id, state, course }: CampaignRecord): Promise<Explanation> {
+export async function explainCampaign(grid: Grid, id: number): Promise<Explanation> {
+  const { state, course } = await requireCampaign(grid.database.sql, id);
   const only = (summary: string): Explanation => ({ state, summary, resources: [] });
   const campaign = grid.campaigns.live.get(id);
   if (!campaign) return only(course.reason ?? 'the campaign has ended');

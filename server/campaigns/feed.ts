@@ -59,7 +59,7 @@ function makeJob(grid: Grid, { record }: LiveCampaign, step: LiveStep, item: num
 }
 
 async function makeJobs(grid: Grid, campaign: LiveCampaign, step: LiveStep, count: number): Promise<void> {
-  const { id, owner } = campaign.record;
+  const { id } = campaign.record;
   const { next, toRedo } = step.progress;
   const again = toRedo > 0 ? await jobsToRedo(grid.database.sql, id, step.name, count) : [];
   const fresh = Array.from({ length: count - again.length }, (_, index) => next + index);
@@ -76,8 +76,8 @@ async function makeJobs(grid: Grid, campaign: LiveCampaign, step: LiveStep, coun
   });
   grid.campaigns.takeUp(campaign, step, progress);
   step.tally.QUEUED += jobs.length;
-  for (const job of jobs) grid.campaigns.noteOpen(job);
-  admit(grid, owner, jobs);
+  for (const job of jobs) campaign.noteOpen(step, job.id, job.state);
+  admit(grid, jobs);
 }
 
 /** One batch for each step that has room. False if none had. */

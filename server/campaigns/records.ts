@@ -1,12 +1,13 @@
 /** Campaigns in the database. */
 import { sql as raw, type Selectable } from 'kysely';
-import type { JobState } from '../../protocol/jobs/api.ts';
+import { type JobState, PENDING_STATES } from '../../protocol/jobs/api.ts';
 import type { CampaignSpec } from '../../protocol/jobs/campaign/model.ts';
 import type { Matches } from '../../protocol/jobs/campaign/sweep.ts';
-import type { Sql } from '../db/database.ts';
+import type { Database, Sql } from '../db/database.ts';
 import { type CampaignsTable, STANDING } from '../db/tables.ts';
-import { batchesOf, type ListFilter, nameIsLike } from '../jobs/records.ts';
-import { type CampaignRecord, emptyTally, LiveCampaign, type StepRecord } from './campaign.ts';
+import { Refusal } from '../errors.ts';
+import { batchesOf, inBatches, type ListFilter, nameIsLike } from '../jobs/records.ts';
+import { type CampaignRecord, campaignId, emptyTally, LiveCampaign, type StepRecord } from './campaign.ts';
 
 function fromRow({
   name,
@@ -27,6 +28,36 @@ function stepText({ name, after, repeats, progress, tally }: StepRecord): string
 export async function findCampaign(sql: Sql, id: number): Promise<CampaignRecord | undefined> {
   const row = await sql.selectFrom('campaigns').selectAll().where('id', '=', id).executeTakeFirst();
   return row && fromRow(row);
+}
+
+export function noSuchCampaign(id: string): Refusal {
+  return new Refusal('not-found', `you have no campaign ${JSON.stringify(id)}; "mig status" lists yours`);
+}
+
+export async function requireCampaign(sql: Sql, id: number): Promise<CampaignRecord> {
+  const record = await findCampaign(sql, id);
+  if (!record) throw noSuchCampaign(campaignId({ id }));
+  return record;
+}
+
+export async function findCampaigns(sql: Sql, ids: number[]): Promise<Map<number, CampaignRecord>> {
+  const rows = await inBatches([...new Set(ids)], (some) =>
+    sql.selectFrom('campaigns').selectAll().where('id', 'in', some).execute(),
+  );
+  return new Map(rows.map((row) => [row.id, fromRow(row)]));
+}
+
+/** Oldest first. */
+export async function pendingCampaignIds(sql: Sql, owner?: string): Promise<number[]> {
+  const query = sql.selectFrom('campaigns').select('id').where('state', 'in', PENDING_STATES).orderBy('id');
+  return (await (owner === undefined ? query : query.where('owner', '=', owner)).execute()).map(({ id }) => id);
+}
+
+/** PostgreSQL may still be carrying out the last commit of the server that had the campaign. */
+export async function awaitWriters({ engine, sql }: Database, id: number): Promise<void> {
+  if (engine.kind !== 'postgres') return;
+  await sql.selectFrom('campaigns').select('id').where('id', '=', id).forUpdate().execute();
+  await sql.selectFrom('steps').select('position').where('campaign', '=', id).forUpdate().execute();
 }
 
 /** Newest first. */
@@ -62,15 +93,21 @@ export async function loadCampaign(sql: Sql, record: CampaignRecord): Promise<Li
   const rows = await sql.selectFrom('matches').select(['step', 'paths']).where('campaign', '=', id).execute();
   const matches = new Map<string, Matches>(rows.map(({ step, paths }) => [step, JSON.parse(paths)]));
   const campaign = new LiveCampaign(record, await readPlan(sql, id), matches, await readSteps(sql, id));
+  // One statement, so that the counts and the open jobs are of one instant.
+  const openId = raw<number | null>`case when state in (${raw.join(PENDING_STATES.map(raw.lit))}) then id end`;
   const tallies = await sql
     .selectFrom('jobs')
-    .select(({ fn }) => ['step', 'state', fn.countAll<number>().as('count')])
+    .select(({ fn }) => ['step', 'state', openId.as('open'), fn.countAll<number>().as('count')])
     .where('campaign', '=', id)
     .where(raw<number>`standing + 0`, '=', STANDING.counted)
-    .groupBy(['step', 'state'])
+    .groupBy(['step', 'state', openId])
     .execute();
   for (const step of campaign.steps.values()) step.tally = emptyTally();
-  for (const { step, state, count } of tallies) campaign.step(step as string).tally[state] = count;
+  for (const { step: name, state, open, count } of tallies) {
+    const step = campaign.step(name as string);
+    step.tally[state] += count;
+    if (open !== null) campaign.noteOpen(step, open, state);
+  }
   return campaign;
 }
 

@@ -8,7 +8,6 @@ import type { Grid } from '../jobs/grid.ts';
 import { once, type Remember, requireRoom } from '../jobs/submit.ts';
 import { advance, requireHope } from './advance.ts';
 import {
-  type CampaignRecord,
   campaignId,
   emptyTally,
   freshProgress,
@@ -115,10 +114,14 @@ async function setBack(
   return reply;
 }
 
-export function resumeCampaign(grid: Grid, { id, owner }: CampaignRecord, key?: string): Promise<CampaignSubmitted> {
+export function resumeCampaign(
+  grid: Grid,
+  id: number,
+  { owner, key }: { owner: string; key?: string },
+): Promise<CampaignSubmitted> {
   const { database, campaigns } = grid;
   return once<CampaignSubmitted>(grid, owner, key, { resume: id }, (remember) =>
-    campaigns.turns.take(id, async () => {
+    campaigns.inTurn(id, async () => {
       const record = await findCampaign(database.sql, id);
       if (!record) throw new Refusal('not-found', `campaign ${campaignId({ id })} is no longer known`);
       const campaign = campaigns.live.get(id) ?? (await loadCampaign(database.sql, record));

@@ -84,21 +84,13 @@ async function takeOn(
     for (const [step, paths] of matches) await putMatches(sql, record.id, step, paths);
     return remember(sql, { id: campaignId(record), jobs, warnings: [...new Set(warnings)].slice(0, limits.warnings) });
   });
-  grid.campaigns.add(campaign);
-  grid.campaigns.wake(campaign);
+  await grid.campaigns.begin(campaign);
   return reply;
 }
 
 /** Its first jobs are in the queue by the time that it is acknowledged. */
-export async function submitCampaign(
-  grid: Grid,
-  caller: Caller,
-  given: unknown,
-  key?: string,
-): Promise<CampaignSubmitted> {
-  const reply = await once<CampaignSubmitted>(grid, caller.user.name, key, given, (remember) =>
+export function submitCampaign(grid: Grid, caller: Caller, given: unknown, key?: string): Promise<CampaignSubmitted> {
+  return once<CampaignSubmitted>(grid, caller.user.name, key, given, (remember) =>
     takeOn(grid, caller, given, remember),
   );
-  await grid.campaigns.turns.take(Number(reply.id.slice(1)), async () => {});
-  return reply;
 }

@@ -1,18 +1,27 @@
 /** Applied in the order of their numbers. One that has been released is never edited. */
 import { randomBytes } from 'node:crypto';
 import { type ColumnDefinitionBuilder, type Kysely, type Migration, sql } from 'kysely';
+import type { Engine } from './engine.ts';
 import type { Tables } from './tables.ts';
 
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
 const primary = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey();
-const serial = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey().autoIncrement();
 
-async function createJobTables(db: Kysely<Tables>): Promise<void> {
+/** Ids that rise, and never come again. */
+function serialFor(kind: Engine['kind']) {
+  return kind === 'sqlite'
+    ? (['integer', (column: ColumnDefinitionBuilder) => column.primaryKey().autoIncrement()] as const)
+    : (['bigserial', primary] as const);
+}
+
+async function createJobTables(db: Kysely<Tables>, kind: Engine['kind']): Promise<void> {
   const { schema } = db;
+  const [serialType, serial] = serialFor(kind);
+  const idType = kind === 'sqlite' ? 'integer' : 'bigint';
   const statements = [
     schema
       .createTable('jobs')
-      .addColumn('id', 'integer', serial)
+      .addColumn('id', serialType, serial)
       .addColumn('owner', 'text', required)
       .addColumn('name', 'text')
       .addColumn('project', 'text')
@@ -28,12 +37,12 @@ async function createJobTables(db: Kysely<Tables>): Promise<void> {
     schema.createIndex('jobs_by_state').on('jobs').columns(['state', 'changed_at']),
     schema
       .createTable('specs')
-      .addColumn('job', 'integer', (column) => column.primaryKey().references('jobs.id').onDelete('cascade'))
+      .addColumn('job', idType, (column) => column.primaryKey().references('jobs.id').onDelete('cascade'))
       .addColumn('spec', 'text', required),
     schema
       .createTable('attempts')
       .addColumn('id', 'text', primary)
-      .addColumn('job', 'integer', (column) => column.notNull().references('jobs.id').onDelete('cascade'))
+      .addColumn('job', idType, (column) => column.notNull().references('jobs.id').onDelete('cascade'))
       .addColumn('resource', 'text', required)
       .addColumn('pilot', 'text', required)
       .addColumn('node', 'text', required)
@@ -51,7 +60,7 @@ async function createJobTables(db: Kysely<Tables>): Promise<void> {
     schema.createIndex('submissions_by_time').on('submissions').column('at'),
     schema
       .createTable('notices')
-      .addColumn('id', 'integer', serial)
+      .addColumn('id', serialType, serial)
       .addColumn('target', 'text', required)
       .addColumn('summary', 'text', required)
       .addColumn('tries', 'integer', required)
@@ -66,7 +75,9 @@ async function createJobTables(db: Kysely<Tables>): Promise<void> {
   for (const statement of statements) await statement.execute();
 }
 
-async function createCampaignTables({ schema }: Kysely<Tables>): Promise<void> {
+async function createCampaignTables({ schema }: Kysely<Tables>, kind: Engine['kind']): Promise<void> {
+  const [serialType, serial] = serialFor(kind);
+  const idType = kind === 'sqlite' ? 'integer' : 'bigint';
   const ofCampaign = (column: ColumnDefinitionBuilder) =>
     column.notNull().references('campaigns.id').onDelete('cascade');
   const jobs = schema.alterTable('jobs');
@@ -74,7 +85,7 @@ async function createCampaignTables({ schema }: Kysely<Tables>): Promise<void> {
   const statements = [
     schema
       .createTable('campaigns')
-      .addColumn('id', 'integer', serial)
+      .addColumn('id', serialType, serial)
       .addColumn('owner', 'text', required)
       .addColumn('name', 'text')
       .addColumn('project', 'text')
@@ -85,30 +96,30 @@ async function createCampaignTables({ schema }: Kysely<Tables>): Promise<void> {
     schema.createIndex('campaigns_by_owner').on('campaigns').columns(['owner', 'id']),
     schema
       .createTable('plans')
-      .addColumn('campaign', 'integer', (column) => ofCampaign(column).primaryKey())
+      .addColumn('campaign', idType, (column) => ofCampaign(column).primaryKey())
       .addColumn('spec', 'text', required),
     schema
       .createTable('steps')
-      .addColumn('campaign', 'integer', ofCampaign)
+      .addColumn('campaign', idType, ofCampaign)
       .addColumn('name', 'text', required)
       .addColumn('position', 'integer', required)
       .addColumn('record', 'text', required)
       .addPrimaryKeyConstraint('steps_key', ['campaign', 'name']),
     schema
       .createTable('matches')
-      .addColumn('campaign', 'integer', ofCampaign)
+      .addColumn('campaign', idType, ofCampaign)
       .addColumn('step', 'text', required)
       .addColumn('paths', 'text', required)
       .addPrimaryKeyConstraint('matches_key', ['campaign', 'step']),
     schema
       .createTable('claims')
-      .addColumn('campaign', 'integer', ofCampaign)
+      .addColumn('campaign', idType, ofCampaign)
       .addColumn('path', 'text', required)
       .addColumn('step', 'text', required)
       .addColumn('item', 'integer', required)
       .addColumn('round', 'integer', required)
       .addPrimaryKeyConstraint('claims_key', ['campaign', 'path']),
-    jobs.addColumn('campaign', 'integer'),
+    jobs.addColumn('campaign', idType),
     jobs.addColumn('step', 'text'),
     jobs.addColumn('item', 'integer'),
     jobs.addColumn('standing', 'integer', (column) => column.notNull().defaultTo(0)),
@@ -122,6 +133,7 @@ async function createCampaignTables({ schema }: Kysely<Tables>): Promise<void> {
       .addColumn('owner', 'text', required)
       .addColumn('project', 'text', required)
       .addColumn('resource', 'text', required)
+      .addColumn('seat', 'integer', required)
       .addColumn('attempts', 'bigint', required)
       .addColumn('wall_seconds', 'double precision', required)
       .addColumn('cpu_seconds', 'double precision', required)
@@ -129,13 +141,25 @@ async function createCampaignTables({ schema }: Kysely<Tables>): Promise<void> {
       .addColumn('bytes_fetched', 'double precision', required)
       .addColumn('bytes_sent', 'double precision', required)
       .addColumn('price', 'double precision', required)
-      .addPrimaryKeyConstraint('usage_key', ['day', 'owner', 'project', 'resource']),
+      .addPrimaryKeyConstraint('usage_key', ['day', 'owner', 'project', 'resource', 'seat']),
   ];
   for (const statement of statements) await statement.execute();
 }
 
-export const migrations: Record<string, Migration> = {
-  '001-jobs': { up: createJobTables },
-  '002-removals': { up: (db) => db.schema.createTable('removals').addColumn('id', 'text', primary).execute() },
-  '003-campaigns': { up: createCampaignTables },
-};
+async function indexRunningAttempts({ schema }: Kysely<Tables>): Promise<void> {
+  await schema
+    .createIndex('attempts_running')
+    .on('attempts')
+    .column('pilot')
+    .where(sql.ref('ending'), 'is', null)
+    .execute();
+}
+
+export function migrationsFor(kind: Engine['kind']): Record<string, Migration> {
+  return {
+    '001-jobs': { up: (db) => createJobTables(db, kind) },
+    '002-removals': { up: (db) => db.schema.createTable('removals').addColumn('id', 'text', primary).execute() },
+    '003-campaigns': { up: (db) => createCampaignTables(db, kind) },
+    '004-running-attempts': { up: indexRunningAttempts },
+  };
+}

@@ -10,9 +10,14 @@ const MARK = '\0';
 export function prepared<Values extends object, Row = unknown>(
   build: (sql: Sql, values: Values) => Compilable<Row>,
 ): (sql: Sql, values: Values) => Promise<QueryResult<Row>> {
-  let query: CompiledQuery<Row> | undefined;
+  const byDialect = new WeakMap<object, CompiledQuery<Row>>();
   return (sql, values) => {
-    query ??= build(sql, new Proxy(values, { get: (_, name) => MARK + String(name) })).compile();
+    const { adapter } = sql.getExecutor();
+    let query = byDialect.get(adapter);
+    if (!query) {
+      query = build(sql, new Proxy(values, { get: (_, name) => MARK + String(name) })).compile();
+      byDialect.set(adapter, query);
+    }
     const parameters = query.parameters.map((parameter) =>
       typeof parameter === 'string' && parameter[0] === MARK
         ? (values[parameter.slice(1) as keyof Values] ?? null)

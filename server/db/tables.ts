@@ -39,12 +39,12 @@ export interface Tables {
   steps: { campaign: number; name: string; position: number; record: Json };
   /** What a step's wildcards matched when it started. */
   matches: { campaign: number; step: string; paths: Json };
-  /** Which job last published each path. */
+  /** Which job last published each path, which is kept as its digest. */
   claims: { campaign: number; path: string; step: string; item: number; round: number };
-  /** Sums over the attempts that ended on one day. */
+  /** Sums over the attempts that ended on one day. Each server process has rows of its own, and waits for no other's. */
   usage: Record<'day' | 'owner' | 'project' | 'resource', string> &
     Record<
-      'attempts' | 'wall_seconds' | 'cpu_seconds' | 'peak_memory' | 'bytes_fetched' | 'bytes_sent' | 'price',
+      'seat' | 'attempts' | 'wall_seconds' | 'cpu_seconds' | 'peak_memory' | 'bytes_fetched' | 'bytes_sent' | 'price',
       number
     >;
   /** Apart from the jobs, since a spec can be large and never changes. */

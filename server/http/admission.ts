@@ -36,7 +36,9 @@ export function identify(
   return { caller, attempt };
 }
 
-export function admit(request: FastifyRequest, services: Services): void {
+export async function admit(request: FastifyRequest, services: Services): Promise<void> {
+  const token = bearerToken(request.raw);
+  if (token?.startsWith(ATTEMPT_TOKEN_PREFIX)) await services.grid.replica.attemptWith(token);
   const { caller, attempt } = identify(request.raw, services);
   if (attempt && !request.routeOptions.config.admitsAttempts) throw beyondAttempt();
   const expected = attempt ? undefined : request.headers[USER_HEADER];

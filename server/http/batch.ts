@@ -64,6 +64,7 @@ export function addBatchRoute(app: FastifyInstance, services: Services): void {
       if (!readRange(services, caller.view.locate(path), etag, offset, bytes.subarray(filled, filled + length))) break;
       filled += length;
     }
+    await services.bandwidth.sent.take(filled);
     services.metrics.sentBytes += filled;
     reply.headers({
       'content-type': 'application/octet-stream',

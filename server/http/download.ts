@@ -14,6 +14,7 @@ import type { Metrics } from '../metrics.ts';
 import { chunksOf, type Extent } from '../store/extents.ts';
 import { formatContentRange, parseRange } from './ranges.ts';
 import { BufferPool, write } from './streaming.ts';
+import type { Throttle } from './throttle.ts';
 
 const readAsync = promisify(read);
 
@@ -89,8 +90,10 @@ export class Downloads {
   readonly #files: OpenFiles;
   readonly #gates: Gates;
   readonly #metrics: Metrics;
+  readonly #throttle: Throttle;
 
-  constructor(files: OpenFiles, gates: Gates, metrics: Metrics) {
+  constructor(files: OpenFiles, gates: Gates, metrics: Metrics, throttle: Throttle) {
+    this.#throttle = throttle;
     this.#files = files;
     this.#gates = gates;
     this.#metrics = metrics;
@@ -112,7 +115,7 @@ export class Downloads {
           response.writeHead(reply.status, reply.headers).end();
           return;
         }
-        const isSmall = typeof only !== 'string' && only.length <= smallBuffers.bufferBytes;
+        const isSmall = typeof only !== 'string' && only.length <= smallBuffers.bufferBytes && !this.#throttle.isCapped;
         if (isSmall ? this.#sendSmall(response, file, reply, only) : await this.#sendBulk(response, file, reply))
           return;
       } finally {
@@ -142,10 +145,11 @@ export class Downloads {
         text += part;
         continue;
       }
-      for (const { offset, length } of chunksOf(part, bulkBuffers.bufferBytes)) {
+      for (const { offset, length } of chunksOf(part, Math.min(bulkBuffers.bufferBytes, this.#throttle.chunkBytes))) {
         const { bytesRead } = await readAsync(file.fd, filling, 0, length, offset);
         if (bytesRead !== length || !file.isUnchanged()) return false;
         if (!(await drained)) return true;
+        if (this.#throttle.isCapped) await this.#throttle.take(length);
         if (!response.headersSent) response.writeHead(reply.status, reply.headers);
         if (text) response.write(text);
         text = '';

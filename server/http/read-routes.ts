@@ -41,8 +41,8 @@ async function sendListing(
   }
 }
 
-export function addReadRoutes(app: FastifyInstance, { files, gates, metrics }: Services): void {
-  const downloads = new Downloads(files, gates, metrics);
+export function addReadRoutes(app: FastifyInstance, { files, gates, metrics, bandwidth }: Services): void {
+  const downloads = new Downloads(files, gates, metrics, bandwidth.sent);
   for (const url of FILE_URLS) {
     app.route({
       method: ['GET', 'HEAD'],

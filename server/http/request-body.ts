@@ -3,6 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Refusal } from '../errors.ts';
 import { limits } from '../limits.ts';
 import type { Metrics } from '../metrics.ts';
+import type { Throttle } from './throttle.ts';
 
 /** The SHA-256 in a Content-Digest header (RFC 9530), in padded base64. */
 export function parseContentDigest(header: string | string[] | undefined): string | undefined {
@@ -21,6 +22,7 @@ export interface Expectation {
   length?: number;
   mostBytes?: number;
   sha256?: string;
+  throttle?: Throttle;
 }
 
 /** A request's body, checked against what its headers promise. Whatever the headers alone rule out is refused at once. */
@@ -54,6 +56,7 @@ export class RequestBody {
         received += chunk.length;
         this.#metrics.receivedBytes += chunk.length;
         this.#checkLength(received, false);
+        if (this.#expected.throttle?.isCapped) await this.#expected.throttle.take(chunk.length);
         hash?.update(chunk);
         batch.chunks.push(chunk);
         batch.length += chunk.length;

@@ -16,7 +16,7 @@ function uploadId(request: FastifyRequest): string {
   return request.attempt?.uploadFor(id) ?? id;
 }
 
-export function addUploadRoutes(app: FastifyInstance, { homes, metrics }: Services): void {
+export function addUploadRoutes(app: FastifyInstance, { homes, metrics, bandwidth }: Services): void {
   const homeOf = (request: FastifyRequest): Home => homes.of(request.caller.user.name);
 
   app.put('/uploads/:id', FOR_ATTEMPTS_TOO, async (request, reply) => {
@@ -24,7 +24,11 @@ export function addUploadRoutes(app: FastifyInstance, { homes, metrics }: Servic
     const { offset, length } = parseContentRange(request.headers['content-range']);
     const sha256 = parseContentDigest(request.headers['content-digest']);
     if (!sha256) throw new Refusal('bad-request', 'a piece needs the header Content-Digest: sha-256=:BASE64:');
-    const body = new RequestBody(reply.raw, { length, mostBytes: limits.pieceBytes, sha256 }, metrics);
+    const body = new RequestBody(
+      reply.raw,
+      { length, mostBytes: limits.pieceBytes, sha256, throttle: bandwidth.received },
+      metrics,
+    );
     const home = homeOf(request);
     await home.buffering(length, async () => {
       await home.uploads.storePiece(
@@ -37,23 +41,21 @@ export function addUploadRoutes(app: FastifyInstance, { homes, metrics }: Servic
     reply.code(204);
   });
 
-  app.get('/uploads', (request) => ({
-    uploads: homeOf(request)
-      .uploads.list()
-      .map(({ id, bytes, touchedAt }) => ({ id, bytes, touchedMs: Math.floor(touchedAt) })),
-  }));
+  app.get('/uploads', async (request) => {
+    const uploads = await homeOf(request).uploads.list();
+    return { uploads: uploads.map(({ id, bytes, touchedAt }) => ({ id, bytes, touchedMs: Math.floor(touchedAt) })) };
+  });
 
   app.get('/uploads/:id', FOR_ATTEMPTS_TOO, async (request) => {
-    const id = uploadId(request);
-    const upload = homeOf(request).uploads.findOpen(id);
-    if (!upload) throw new Refusal('not-found', `upload ${id} is unknown, committed or expired; send its pieces anew`);
-    return { pieces: await upload.intactPieces() };
+    const [id, { uploads }] = [uploadId(request), homeOf(request)];
+    const pieces = await uploads.using([id], async () => uploads.findOpen(id)?.intactPieces());
+    if (!pieces) throw new Refusal('not-found', `upload ${id} is unknown, committed or expired; send its pieces anew`);
+    return { pieces };
   });
 
   app.delete('/uploads/:id', FOR_ATTEMPTS_TOO, async (request, reply) => {
-    const { uploads } = homeOf(request);
-    const upload = uploads.findOpen(uploadId(request));
-    if (upload) await uploads.remove([upload]);
+    const [id, { uploads }] = [uploadId(request), homeOf(request)];
+    await uploads.using([id], () => uploads.remove([uploads.findOpen(id) ?? []].flat()));
     reply.code(204);
   });
 

@@ -2,7 +2,6 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Refusal } from '../errors.ts';
 import { type HomePath, parsePath, parseTarget, quoted } from '../files/paths.ts';
-import type { Metrics } from '../metrics.ts';
 import type { Services } from '../services.ts';
 import { type Extent, endOf } from '../store/extents.ts';
 import type { Home, Published } from '../store/home.ts';
@@ -56,7 +55,7 @@ function rangeInPlace(range: Extent & { total?: number }, path: HomePath): Chang
   return { extents: [range], resize };
 }
 
-async function put(write: Write, metrics: Metrics): Promise<void> {
+async function put(write: Write, { metrics, bandwidth }: Services): Promise<void> {
   const { request, reply, home, path } = write;
   const { headers } = request;
   const { quotaBytes } = request.caller.user;
@@ -69,7 +68,7 @@ async function put(write: Write, metrics: Metrics): Promise<void> {
   }
   const range = headers['content-range'] === undefined ? undefined : parseContentRange(headers['content-range']);
   const sha256 = parseContentDigest(headers['content-digest']);
-  const body = new RequestBody(reply.raw, { length: range?.length, sha256 }, metrics);
+  const body = new RequestBody(reply.raw, { length: range?.length, sha256, throttle: bandwidth.received }, metrics);
   await home.precheck(path, headers, range?.length ?? declaredLength(request.raw) ?? 0, quotaBytes);
 
   const upload = home.uploads.createPrivate();
@@ -117,14 +116,14 @@ function remove({ request, home, path, query }: Write): Promise<void> {
   return home.delete({ path, conditions: request.headers, recursive: flag(query, 'recursive') });
 }
 
-export function addWriteRoutes(app: FastifyInstance, { homes, metrics }: Services): void {
-  const handlers = { PUT: (write: Write) => put(write, metrics), POST: post, DELETE: remove };
+export function addWriteRoutes(app: FastifyInstance, services: Services): void {
+  const handlers = { PUT: (write: Write) => put(write, services), POST: post, DELETE: remove };
   for (const [method, handle] of Object.entries(handlers)) {
     const handler = async (request: FastifyRequest, reply: FastifyReply): Promise<void> => {
       const { user, view } = request.caller;
       const { path, query } = parseTarget(request.url);
       reply.code(204);
-      await handle({ request, reply, home: homes.of(user.name), path: view.requireWritable(path), query });
+      await handle({ request, reply, home: services.homes.of(user.name), path: view.requireWritable(path), query });
     };
     for (const url of FILE_URLS) app.route({ method, url, handler });
   }

@@ -28,7 +28,7 @@ export class Attempt {
   isReceived = false;
   /** A poll has listed it, so a later one that does not has dropped it. */
   wasHeld = false;
-  /** It comes from before a restart, and what became of it is not known. */
+  /** It comes from before a restart or a break in the news, and what became of it is not known. */
   isRestored = false;
   /** A commit of it may have been published, which decides how it ends. */
   mayHaveCommitted = false;
@@ -76,11 +76,24 @@ export class Attempts {
 
   /** Derived, so that it can be sent again after a restart without being stored. */
   tokenFor(id: string): string {
-    return ATTEMPT_TOKEN_PREFIX + this.#sign('token', id);
+    return `${ATTEMPT_TOKEN_PREFIX}${id}_${this.#sign('token', id)}`;
   }
 
-  isTokenOf(id: string, token: string): boolean {
-    return timingSafeEqual(hash('sha256', token, 'buffer'), hash('sha256', this.tokenFor(id), 'buffer'));
+  /** The attempt that a token was made for, whether or not it is over. */
+  idIn(token: string): string | undefined {
+    const [, id = ''] = token.split('_');
+    return timingSafeEqual(hash('sha256', token, 'buffer'), hash('sha256', this.tokenFor(id), 'buffer'))
+      ? id
+      : undefined;
+  }
+
+  /** For other secrets that all servers must agree on. */
+  derive(purpose: string): string {
+    return this.#sign('derived', purpose);
+  }
+
+  all(): Attempt[] {
+    return [...this.#byJob.values()];
   }
 
   tenantFor(owner: string, pilot: Pilot): string {

@@ -7,6 +7,10 @@ export class Changes {
     for (const wake of this.#waiters.get(job) ?? []) wake();
   }
 
+  announceAll(): void {
+    for (const job of this.#waiters.keys()) this.announce(job);
+  }
+
   /** Looks again after each change, until `look` is content or the wait is over. Gives what it saw last. */
   async until<T>(
     job: number,
@@ -44,6 +48,6 @@ export class Changes {
   /** Ends all waits, present and future. */
   close(): void {
     this.#isClosed = true;
-    for (const job of this.#waiters.keys()) this.announce(job);
+    this.announceAll();
   }
 }

@@ -47,7 +47,7 @@ export async function freezeQueued(grid: Grid, job: Job): Promise<Job> {
   const frozen = after(job, { state: 'FROZEN' });
   await updateJob(grid.database.sql, job, frozen);
   grid.queue.remove(job.id);
-  grid.campaigns.noteChange(job, frozen);
+  grid.noteChange(frozen);
   return frozen;
 }
 
@@ -58,10 +58,10 @@ export function freeze(grid: Grid, id: number): Promise<Job> {
 export function thaw(grid: Grid, id: number): Promise<Job> {
   return bringTo(grid, id, 'QUEUED', async (job) => {
     if (job.state !== 'FROZEN') throw wrongState(job, 'only a frozen job can be thawed');
-    if (grid.campaigns.holds(job)) throw wrongState(job, `so is its campaign. Thaw c${job.place?.campaign}`);
+    if (await grid.campaigns.holds(job)) throw wrongState(job, `so is its campaign. Thaw c${job.place?.campaign}`);
     const queued = after(job, { state: 'QUEUED' });
     await updateJob(grid.database.sql, job, queued);
-    grid.campaigns.noteChange(job, queued);
+    grid.noteChange(queued);
     grid.queue.add(asWaiting(queued));
     grid.scheduler.match();
     return queued;
@@ -75,7 +75,8 @@ export async function ignoringState(ids: number[], change: (id: number) => Promi
   );
 }
 
-export function runningAttempt(grid: Grid, job: Job): Attempt {
+export async function runningAttempt(grid: Grid, job: Job): Promise<Attempt> {
+  if (grid.peers.isShared && !grid.unfinished.isKnown(job)) await grid.replica.refresh([job.id]);
   const attempt = grid.attempts.ofJob(job.id);
   if (!attempt) throw wrongState(job, 'this needs a job that is running');
   return attempt;

@@ -5,7 +5,8 @@
 import pLimit from 'p-limit';
 import { PENDING_STATES } from '../../protocol/jobs/api.ts';
 import type { LiveAccounts, Removal, User } from '../auth/accounts.ts';
-import { cancelCampaign } from '../campaigns/control.ts';
+import { onCampaign } from '../campaigns/calls.ts';
+import { pendingCampaignIds } from '../campaigns/records.ts';
 import { paced } from '../system/pace.ts';
 import { ignoringState } from './control.ts';
 import { endAttempt, endWaitingJob } from './endings.ts';
@@ -39,9 +40,8 @@ async function leaveCatalog(grid: Grid, user: string): Promise<void> {
 /** Safe to repeat after a crash, since the last step is what marks it as done. */
 async function clearUp(grid: Grid, { id, name }: Removal): Promise<void> {
   const { database } = grid;
-  for (const { record } of [...grid.campaigns.live.values()]) {
-    if (record.owner === name) await ignoringState([record.id], (id) => cancelCampaign(grid, id, reason));
-  }
+  if (await database.sql.selectFrom('removals').select('id').where('id', '=', id).executeTakeFirst()) return;
+  await ignoringState(await pendingCampaignIds(database.sql, name), (id) => onCampaign(grid, 'cancel', id, reason));
   const jobs = database.sql.selectFrom('jobs').select('id').where('owner', '=', name);
   for await (const job of paced(await jobs.where('state', 'in', PENDING_STATES).execute())) {
     await grid.turns.take(job.id, () => endJob(grid, job.id));

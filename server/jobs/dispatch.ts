@@ -16,11 +16,13 @@ import { InputLister } from './inputs.ts';
 import { after, type Job } from './job.ts';
 import { badJob, fillPlaceholders } from './names.ts';
 import { tidyOutputs } from './outputs.ts';
-import { findQueued, insertAttempt, updateJob } from './records.ts';
+import { claimRow, findQueued, insertAttempt, updateJob } from './records.ts';
 
 /** How long an assignment that is ready waits for others to share its reply. */
 const GATHER_MS = 10;
 const PAUSE_AFTER_TROUBLE_MS = 5000;
+/** The other server's news usually takes the job out of the queue long before. */
+const PAUSE_AFTER_RACE_MS = 250;
 
 /** The job's own inputs, and those of its runtime environments. */
 export function inputsOf({ catalog }: Grid, spec: JobSpec): JobSpec['inputs'] {
@@ -54,7 +56,7 @@ async function assign(grid: Grid, job: Job, spec: JobSpec, { pilot, offer }: Hos
   };
 }
 
-/** Not flushed: if a power failure undoes this, the attempt is unknown and therefore revoked. */
+/** False if another server is at the job. Not flushed: if a power failure undoes this, the attempt is revoked. */
 async function begin(
   grid: Grid,
   queued: Job,
@@ -62,7 +64,7 @@ async function begin(
   assignment: Assignment,
   host: Host,
   claim: Claim,
-): Promise<void> {
+): Promise<boolean> {
   const { pilot } = host;
   const { resource, node } = pilot;
   const { attempt: id, number } = assignment;
@@ -75,24 +77,28 @@ async function begin(
     resource,
   };
   grid.logs.remove(job.id, number);
-  await grid.database.transaction(async (sql) => {
+  const isClaimed = await grid.database.transaction(async (sql) => {
+    if (grid.database.engine.kind === 'postgres' && !(await claimRow(sql, queued))) return false;
     await updateJob(sql, queued, job);
     const stored = JSON.stringify({ ...assignment, token: undefined });
     await insertAttempt(sql, { id, job: job.id, resource, pilot: pilot.id, node, assignment: stored });
+    return true;
   });
+  if (!isClaimed) return false;
   grid.queue.remove(job.id);
   grid.attempts.add(new Attempt(job, spec, assignment, pilot, claim));
   pilot.cache.note(job.owner, job.course.inputKeys ?? []);
-  grid.campaigns.noteChange(queued, job);
+  grid.noteChange(job);
   grid.changes.announce(job.id);
+  return true;
 }
 
-/** False if no attempt came of it. */
-async function prepare(grid: Grid, waiting: Waiting, host: Host, claim: Claim): Promise<boolean> {
+/** False if no attempt came of it, and nothing if another server is at the job. */
+async function prepare(grid: Grid, waiting: Waiting, host: Host, claim: Claim): Promise<boolean | undefined> {
   const found = await findQueued(grid.database.sql, waiting.id);
   if (!found) return false;
   const { job } = found;
-  if (grid.campaigns.holds(job)) return freezeQueued(grid, job).then(() => false);
+  if (await grid.campaigns.holds(job)) return freezeQueued(grid, job).then(() => false);
   const spec = fillPlaceholders(found.spec, job.id);
   let assignment: Assignment;
   try {
@@ -106,22 +112,23 @@ async function prepare(grid: Grid, waiting: Waiting, host: Host, claim: Claim): 
     grid.queue.add(waiting, true);
     return false;
   }
-  await begin(grid, job, spec, assignment, host, claim);
-  return true;
+  return (await begin(grid, job, spec, assignment, host, claim)) || undefined;
 }
 
 /** Runs in the background, so that a job with a huge folder to list holds up no other. */
-export function dispatch(grid: Grid, waiting: Waiting, host: Host, claim: Claim): void {
+export async function dispatch(grid: Grid, waiting: Waiting, host: Host, claim: Claim): Promise<void> {
   const { pilot } = host;
-  void grid.turns.take(waiting.id, async () => {
-    const hasBegun = await prepare(grid, waiting, host, claim).catch((err) => {
-      grid.log.error({ err, job: waiting.id }, 'cannot dispatch a job');
-      grid.queue.addLater(waiting, PAUSE_AFTER_TROUBLE_MS);
-    });
-    if (!hasBegun) {
-      grid.scheduler.release(pilot, claim);
-      grid.scheduler.match();
-    }
-    pilot.tell(pilot.isPreparing ? GATHER_MS : 0);
-  });
+  let hasBegun: boolean | undefined;
+  try {
+    hasBegun = await grid.turns.takeIfFree(waiting.id, () => prepare(grid, waiting, host, claim));
+    if (hasBegun === undefined) grid.queue.addLater(waiting, PAUSE_AFTER_RACE_MS);
+  } catch (err) {
+    grid.log.error({ err, job: waiting.id }, 'cannot dispatch a job');
+    grid.queue.addLater(waiting, PAUSE_AFTER_TROUBLE_MS);
+  }
+  if (!hasBegun) {
+    grid.scheduler.release(pilot, claim);
+    grid.scheduler.match();
+  }
+  pilot.tell(pilot.isPreparing ? GATHER_MS : 0);
 }

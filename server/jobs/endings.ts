@@ -78,11 +78,7 @@ async function save(
     await alongside?.(sql);
     if (hasEnded(job.state)) await grid.notices.add(sql, spec.notify, summaryOf(job));
   });
-  if (hasEnded(job.state)) {
-    grid.countPending(job.owner, -1);
-    grid.jobsEnded++;
-  }
-  grid.campaigns.noteChange(before, job);
+  grid.noteChange(job);
   const { id, owner, state, attempts, resource, course } = job;
   grid.log.info({ job: id, user: owner, state, attempts, resource, reason: course.reason }, 'job');
 }
@@ -117,13 +113,13 @@ async function jobAfter(grid: Grid, { job, spec, pilot }: Attempt, outcome: Outc
   const suspects = blamesNode ? [...new Set(job.course.suspects).add(pilot.nodeKey)] : job.course.suspects;
   const { verified, remarks = [] } = hasEnded(state) ? await leaveResults(grid, job, spec, exitCodes) : {};
   const event = { state, attempt: job.attempts, resource: job.resource, note: joined([...notes, ...remarks]), cost };
-  return after(job, event, { exitCodes, statistics, spent, suspects, verified });
+  const pauseMs = pauseAfter(budget && blamesNode ? (spent[budget] ?? 0) : 0);
+  const restsUntil = pauseMs > 0 ? Date.now() + pauseMs : undefined;
+  return after(job, event, { exitCodes, statistics, spent, suspects, verified, restsUntil });
 }
 
 /** None after the first mishap, and then twice as long each time. */
-function pauseFor({ course }: Job, { ending }: Outcome): number {
-  const { budget, blamesNode } = CONSEQUENCES[ending];
-  const mishaps = budget && blamesNode ? (course.spent?.[budget] ?? 0) : 0;
+function pauseAfter(mishaps: number): number {
   return mishaps < 2 ? 0 : Math.min(FIRST_PAUSE_MS * 2 ** (mishaps - 2), LONGEST_PAUSE_MS);
 }
 
@@ -134,22 +130,29 @@ export async function endAttempt(grid: Grid, attempt: Attempt, outcome: Outcome)
   const job = await jobAfter(grid, attempt, { ...outcome, statistics }, cost);
   await save(grid, attempt.job, job, attempt.spec, async (sql) => {
     await closeAttempt(sql, { id: attempt.id, ending });
-    await addUsage(sql, job, cost);
+    await addUsage(sql, job, cost, grid.seat);
   });
 
+  const cleared = dropAttempt(grid, attempt, ending);
+  if (job.state === 'QUEUED') requeue(grid, job);
+  grid.scheduler.match(job.state === 'QUEUED' ? undefined : [pilot]);
+  grid.changes.announce(job.id);
+  await cleared;
+  return job;
+}
+
+/** Forgets an attempt whose end has been stored, at once, and then clears what it had staged through this server. */
+export async function dropAttempt(grid: Grid, attempt: Attempt, ending: string): Promise<void> {
+  const { pilot, job, uploads } = attempt;
   grid.attempts.remove(attempt);
   grid.scheduler.release(pilot, attempt.claim);
   pilot.drop(attempt, !isTakenBack(ending));
   grid.orders.abandon(attempt);
   if (ending === 'succeeded') grid.health.noteSuccess(pilot.nodeKey, job.course.suspects ?? []);
-  if (job.state === 'QUEUED') grid.queue.addLater(asWaiting(job), pauseFor(job, outcome));
-  grid.scheduler.match(job.state === 'QUEUED' ? undefined : [pilot]);
-  grid.changes.announce(job.id);
+  if (uploads.size > 0) await grid.homes.of(job.owner).uploads.discardOpen([...uploads]);
+}
 
-  if (attempt.uploads.size > 0) {
-    const { uploads } = grid.homes.of(job.owner);
-    const left = [...attempt.uploads].flatMap((id) => uploads.find(id) ?? []).filter(({ state }) => state === 'open');
-    await uploads.remove(left);
-  }
-  return job;
+export function requeue({ queue }: Grid, job: Job): void {
+  if (job.attempts === 0) queue.add(asWaiting(job));
+  else queue.addLater(asWaiting(job), Math.max(0, (job.course.restsUntil ?? 0) - Date.now()));
 }

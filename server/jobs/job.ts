@@ -34,6 +34,8 @@ export interface Course {
   /** Nodes where it has gone wrong through no fault of its own. */
   suspects?: string[];
   inputKeys?: number[];
+  /** After a mishap, when it may be tried again. */
+  restsUntil?: number;
   /** The latest attempt's price for a CPU-hour, and the most that it can cost. */
   rate?: number;
   quote?: number;

@@ -69,7 +69,7 @@ export class Logs {
   remove(job: number, attempt: number): void {
     for (const stream of STREAMS) {
       const { path, size } = this.find(job, attempt, stream);
-      if (size > 0) rmSync(path);
+      if (size > 0) rmSync(path, { force: true });
     }
   }
 }

@@ -8,6 +8,7 @@ import type { JobSummary } from '../../protocol/jobs/api.ts';
 import { isCampaignId } from '../../protocol/jobs/campaign/api.ts';
 import type { JobSpec } from '../../protocol/jobs/spec.ts';
 import type { Database, Sql } from '../db/database.ts';
+import type { LockFile } from '../system/lock-file.ts';
 import type { JobSettings, MailSettings } from './settings.ts';
 
 /** A job or a campaign. */
@@ -76,10 +77,12 @@ export class Notices {
   readonly #database: Database;
   readonly #settings: JobSettings;
   readonly #log: Logger;
+  readonly #locks?: LockFile;
   readonly #sending = new Map<number, Promise<void>>();
   readonly #stop = new AbortController();
 
-  constructor(database: Database, settings: JobSettings, log: Logger) {
+  constructor(database: Database, settings: JobSettings, log: Logger, locks?: LockFile) {
+    this.#locks = locks;
     this.#database = database;
     this.#settings = settings;
     this.#log = log;
@@ -97,9 +100,12 @@ export class Notices {
     if (this.#stop.signal.aborted) return;
     const query = this.#database.sql.selectFrom('notices').selectAll().where('due_at', '<=', Date.now());
     for (const { id, target, summary, tries } of await query.orderBy('due_at').limit(AT_ONCE).execute()) {
-      if (this.#sending.has(id) || this.#sending.size >= AT_ONCE) continue;
+      if (this.#sending.has(id) || this.#sending.size >= AT_ONCE || this.#locks?.tryHold(id) === false) continue;
       const sent = this.#try(id, JSON.parse(target), JSON.parse(summary), tries + 1)
-        .finally(() => this.#sending.delete(id))
+        .finally(() => {
+          this.#sending.delete(id);
+          this.#locks?.release(id);
+        })
         .then(() => this.sendDue())
         .catch((err) => this.#log.error({ err }, 'cannot keep track of a notice'));
       this.#sending.set(id, sent);
@@ -113,6 +119,9 @@ export class Notices {
 
   async #try(id: number, target: Target, job: Subject, tries: number): Promise<void> {
     const { sql } = this.#database;
+    // It may have been sent since it was read.
+    const query = sql.selectFrom('notices').select('tries').where('id', '=', id);
+    if ((await query.executeTakeFirst())?.tries !== tries - 1) return;
     try {
       await this.#database.flush();
       const refusal = refusalOfTarget(target, this.#settings);

@@ -1,21 +1,42 @@
-/** Signals and peeks. An order belongs to one attempt and ends with it, so it can never reach a later one. */
+/**
+ * Signals and peeks. An order belongs to one attempt and ends with it, so it can never reach a later one. All servers
+ * hear of it, since the pilot may ask any of them next.
+ */
+import { randomInt } from 'node:crypto';
 import type { Peek } from '../../protocol/jobs/api.ts';
+import type { Order } from '../../protocol/jobs/pilot.ts';
+import type { Peers, Topic } from '../cluster/peers.ts';
 import { Refusal } from '../errors.ts';
 import { limits } from '../limits.ts';
 import type { Attempt } from './attempts.ts';
+import type { Grid } from './grid.ts';
 
 export type PeekAnswer = Peek | { error: string };
 
-export class Orders {
-  readonly #peeks = new Map<number, { attempt: Attempt; settle(answer: Peek | Refusal): void }>();
-  #last = 0;
+const ORDER: Topic<Order> = 'order';
+const PEEKED: Topic<{ attempt: string; number: number; answer: PeekAnswer }> = 'peeked';
 
-  signal(attempt: Attempt, signal: string): void {
-    attempt.pilot.order({ kind: 'signal', number: this.#nextNumber(), attempt: attempt.id, signal });
+const newNumber = (): number => randomInt(2 ** 47);
+
+export class Orders {
+  readonly #peers: Peers;
+  readonly #peeks = new Map<number, { attempt: Attempt; settle(answer: Peek | Refusal): void }>();
+
+  constructor(grid: Grid) {
+    this.#peers = grid.peers;
+    grid.peers.on(ORDER, async (order) =>
+      (await grid.replica.attemptWith(grid.attempts.tokenFor(order.attempt)))?.pilot.order(order),
+    );
+    grid.peers.on(PEEKED, ({ attempt, number, answer }) => this.#settle(attempt, number, answer));
+  }
+
+  signal(attempt: Attempt, signal: string): Promise<void> {
+    this.#give(attempt, { kind: 'signal', number: newNumber(), attempt: attempt.id, signal });
+    return this.#peers.sent();
   }
 
   async peek(attempt: Attempt, part: { path: string; offset: number; length: number }): Promise<Peek> {
-    const number = this.#nextNumber();
+    const number = newNumber();
     let timer: NodeJS.Timeout | undefined;
     const answer = await new Promise<Peek | Refusal>((settle) => {
       timer = setTimeout(
@@ -23,7 +44,7 @@ export class Orders {
         limits.peekMs,
       );
       this.#peeks.set(number, { attempt, settle });
-      attempt.pilot.order({ kind: 'peek', number, attempt: attempt.id, ...part });
+      this.#give(attempt, { kind: 'peek', number, attempt: attempt.id, ...part });
     });
     clearTimeout(timer);
     this.#peeks.delete(number);
@@ -31,9 +52,9 @@ export class Orders {
     return answer;
   }
 
-  answer(attempt: Attempt, number: number, answer: PeekAnswer): void {
-    const peek = this.#peeks.get(number);
-    if (peek?.attempt === attempt) peek.settle('error' in answer ? new Refusal('not-found', answer.error) : answer);
+  answer({ id }: Attempt, number: number, answer: PeekAnswer): void {
+    if (this.#peeks.has(number)) this.#settle(id, number, answer);
+    else this.#peers.tell(PEEKED, { attempt: id, number, answer });
   }
 
   abandon(attempt: Attempt): void {
@@ -46,9 +67,13 @@ export class Orders {
     for (const { settle } of this.#peeks.values()) settle(new Refusal('stopping', 'the server is stopping; try again'));
   }
 
-  /** From the clock, so that numbers go on rising after a restart. */
-  #nextNumber(): number {
-    this.#last = Math.max(this.#last + 1, Date.now());
-    return this.#last;
+  #give({ pilot }: Attempt, order: Order): void {
+    pilot.order(order);
+    this.#peers.tell(ORDER, order);
+  }
+
+  #settle(attempt: string, number: number, answer: PeekAnswer): void {
+    const peek = this.#peeks.get(number);
+    if (peek?.attempt.id === attempt) peek.settle('error' in answer ? new Refusal('not-found', answer.error) : answer);
   }
 }

@@ -17,6 +17,12 @@ export function* batchesOf<T>(rows: T[]): Generator<T[]> {
   for (let start = 0; start < rows.length; start += ROWS_AT_ONCE) yield rows.slice(start, start + ROWS_AT_ONCE);
 }
 
+export async function inBatches<Key, Row>(keys: Key[], find: (some: Key[]) => Promise<Row[]>): Promise<Row[]> {
+  const rows: Row[] = [];
+  for (const some of batchesOf(keys)) rows.push(...(await find(some)));
+  return rows;
+}
+
 function fromRow(row: Selectable<JobsTable>): Job {
   const { id, owner, command, requirements, state, attempts, campaign } = row;
   return {
@@ -39,6 +45,33 @@ function fromRow(row: Selectable<JobsTable>): Job {
 export async function findJob(sql: Sql, id: number): Promise<Job | undefined> {
   const row = await sql.selectFrom('jobs').selectAll().where('id', '=', id).executeTakeFirst();
   return row && fromRow(row);
+}
+
+export async function findJobs(sql: Sql, ids: number[]): Promise<Map<number, Job>> {
+  const rows = await inBatches(ids, (some) => sql.selectFrom('jobs').selectAll().where('id', 'in', some).execute());
+  return new Map(rows.map((row) => [row.id, fromRow(row)]));
+}
+
+export type StoredAttempt = Record<'id' | 'resource' | 'pilot' | 'node' | 'assignment' | 'spec', string>;
+
+/** By job. */
+export async function findRunning(sql: Sql, jobs: number[]): Promise<Map<number, StoredAttempt>> {
+  const query = sql
+    .selectFrom('attempts')
+    .innerJoin('specs', 'specs.job', 'attempts.job')
+    .selectAll('attempts')
+    .select('spec');
+  const rows = await inBatches(jobs, (some) =>
+    query.where('attempts.job', 'in', some).where('assignment', 'is not', null).execute(),
+  );
+  return new Map(rows.map((row) => [row.job, row as StoredAttempt]));
+}
+
+/** By attempt. */
+export async function findEndings(sql: Sql, ids: string[]): Promise<Map<string, string | null>> {
+  const query = sql.selectFrom('attempts').select(['id', 'ending']);
+  const rows = await inBatches(ids, (some) => query.where('id', 'in', some).execute());
+  return new Map(rows.map(({ id, ending }) => [id, ending]));
 }
 
 export async function readSpec(sql: Sql, id: number): Promise<JobSpec> {
@@ -118,6 +151,24 @@ export async function updateJob(sql: Sql, before: Job, job: Job): Promise<void> 
   if ((await changeJob(sql, change)).numAffectedRows !== 1n)
     throw new Error(`job ${before.id} is no longer ${before.state} at attempt ${before.attempts}`);
 }
+
+/**
+ * Locks a queued job's row for the transaction. False, rather than a wait that would hold up all who share the commit,
+ * if another server's transaction has it.
+ */
+export async function claimRow(sql: Sql, { id }: Job): Promise<boolean> {
+  return (await lockQueued(sql, { id })).rows.length > 0;
+}
+
+const lockQueued = prepared((sql, { id }: { id: number }) =>
+  sql
+    .selectFrom('jobs')
+    .select('id')
+    .where('id', '=', id)
+    .where(UNINDEXED_STATE, '=', 'QUEUED')
+    .forUpdate()
+    .skipLocked(),
+);
 
 export const insertAttempt = prepared(
   (sql, { id, job, resource, pilot, node, assignment }: Omit<Tables['attempts'], 'ending'>) =>

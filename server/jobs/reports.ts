@@ -5,8 +5,9 @@
  * publishes the files also decides the job's state. The database follows. Whoever would end an attempt in another way
  * looks for that receipt first, which is also all that recovery from a crash has to do.
  */
-import { type Finish, keptFolder, type Progress } from '../../protocol/jobs/pilot.ts';
+import { type Finish, keptFolder, type Progress, type Statistics } from '../../protocol/jobs/pilot.ts';
 import { claimOutputs } from '../campaigns/claims.ts';
+import type { Topic } from '../cluster/peers.ts';
 import { Refusal } from '../errors.ts';
 import type { View } from '../files/view.ts';
 import { type CheckedCommit, checkCommit } from '../store/commits.ts';
@@ -18,6 +19,7 @@ import { oneLine } from './names.ts';
 import { OutputScope } from './outputs.ts';
 
 const REASON_LETTERS = 2000;
+const PROGRESS: Topic<{ job: number; number: number; statistics?: Statistics }> = 'progress';
 
 export type UncheckedFinish = Omit<Finish, 'commit'> & { commit?: unknown };
 
@@ -36,11 +38,20 @@ async function takeProgress(grid: Grid, attempt: Attempt, { logs, statistics }: 
   grid.changes.announce(attempt.job.id);
 }
 
+export function hearProgress({ peers, attempts, changes }: Grid): void {
+  peers.on(PROGRESS, ({ job, number, statistics }) => {
+    const attempt = attempts.ofJob(job);
+    if (attempt?.job.attempts === number) Object.assign(attempt, { statistics, isReceived: true });
+    changes.announce(job);
+  });
+}
+
 export function reportProgress(grid: Grid, attempt: Attempt, progress: Progress): Promise<void> {
   attempt.isReceived = true;
   return grid.turns.take(attempt.job.id, async () => {
     if (!grid.attempts.isLive(attempt)) throw revoked();
     await takeProgress(grid, attempt, progress);
+    grid.peers.tell(PROGRESS, { job: attempt.job.id, number: attempt.job.attempts, statistics: attempt.statistics });
   });
 }
 

@@ -14,6 +14,7 @@ import { InputLister } from './inputs.ts';
 import { asWaiting, type Job, queuedJob } from './job.ts';
 import { badJob, fillPlaceholders } from './names.ts';
 import { insertJobs, type NewJob } from './records.ts';
+import { JOBS_CHANGED } from './replica.ts';
 
 async function checkJob(grid: Grid, caller: Caller, given: unknown, lister: InputLister): Promise<NewJob> {
   const parsed = jobSpecSchema.safeParse(given);
@@ -37,18 +38,18 @@ async function checkAll(grid: Grid, caller: Caller, specs: unknown[]): Promise<N
   return jobs;
 }
 
-export function requireRoom({ pending, settings }: Grid, user: string, count: number): void {
+export function requireRoom({ unfinished, settings }: Grid, user: string, count: number): void {
   const { maxPending, maxPendingPerUser } = settings;
   const most = Math.min(maxPending, maxPendingPerUser);
   if (count > most)
     throw new Refusal('too-large', `the queue takes at most ${most} of your jobs; submit fewer at a time`);
-  if ((pending.get(user) ?? 0) + count > maxPendingPerUser) {
+  if (unfinished.count(user) + count > maxPendingPerUser) {
     throw new Refusal(
       'queue-full',
       `you may have ${maxPendingPerUser} unfinished jobs; submit these when some have ended`,
     );
   }
-  if ([...pending.values()].reduce((sum, jobs) => sum + jobs, count) > maxPending) {
+  if (unfinished.count() + count > maxPending) {
     throw new Refusal('queue-full', `the queue is full, at ${maxPending} jobs; submit these again later`);
   }
 }
@@ -101,9 +102,15 @@ export async function once<Reply>(
 }
 
 /** For jobs that have just been stored. */
-export function admit(grid: Grid, owner: string, jobs: Job[]): void {
-  grid.countPending(owner, jobs.length);
-  for (const job of jobs) grid.queue.add(asWaiting(job));
+export function admit(grid: Grid, jobs: Job[]): void {
+  for (const job of jobs) {
+    grid.unfinished.note(job);
+    grid.queue.add(asWaiting(job));
+  }
+  grid.peers.tell(
+    JOBS_CHANGED,
+    jobs.map(({ id }) => id),
+  );
   grid.scheduler.match();
 }
 
@@ -120,7 +127,7 @@ export function submit(grid: Grid, caller: Caller, specs: unknown[], key?: strin
       const ids = jobs.map((job) => ({ id: String(job.id), warnings: warnings.get(job.requirements) ?? [] }));
       return { jobs, reply: await remember(sql, { jobs: ids }) };
     });
-    admit(grid, owner, jobs);
+    admit(grid, jobs);
     return reply;
   });
 }

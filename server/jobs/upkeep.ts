@@ -1,60 +1,39 @@
 /** Taking up the queue after a start, and clearing out what has grown old. */
-import { FINAL_STATES, PENDING_STATES } from '../../protocol/jobs/api.ts';
-import type { Assignment } from '../../protocol/jobs/pilot.ts';
+import { FINAL_STATES } from '../../protocol/jobs/api.ts';
+import { inParallel } from '../../protocol/parallel.ts';
 import { formatDuration } from '../../protocol/units.ts';
 import { campaignsUnchangedSince } from '../campaigns/records.ts';
 import { EVERYONE, LOCAL_RESOURCE } from '../scheduling/catalog.ts';
 import { paced } from '../system/pace.ts';
-import { Attempt } from './attempts.ts';
 import { endWaitingJob } from './endings.ts';
 import type { Grid } from './grid.ts';
-import { asWaiting, type Job } from './job.ts';
-import { fillPlaceholders } from './names.ts';
 import { dismissPilots } from './polls.ts';
-import { findJob, jobsIn, jobsUnchangedSince, readSpec } from './records.ts';
+import { findJob, jobsUnchangedSince } from './records.ts';
 import { endIfCommitted } from './reports.ts';
 
+const RESTORES_AT_ONCE = 100;
 const KEEP_KEYS_MS = 7 * 86_400_000;
 
-/** Its pilot counts as seen just now, which gives it a whole lease to come back. */
-async function restoreAttempt(grid: Grid, job: Job): Promise<Attempt> {
-  const { sql } = grid.database;
-  const query = sql.selectFrom('attempts').selectAll().where('job', '=', job.id).where('ending', 'is', null);
-  const row = await query.executeTakeFirstOrThrow();
-  const assignment: Assignment = { ...JSON.parse(row.assignment ?? ''), token: grid.attempts.tokenFor(row.id) };
-  const pilot = grid.pilotFor(row.resource, row.pilot, row.node);
-  const claim = { owner: job.owner, needs: assignment.needs };
-  const attempt = new Attempt(job, fillPlaceholders(await readSpec(sql, job.id), job.id), assignment, pilot, claim);
-  attempt.isRestored = attempt.mayHaveCommitted = true;
-  grid.scheduler.claim(pilot, claim);
-  grid.attempts.add(attempt);
-  return attempt;
-}
-
-export async function restore(grid: Grid): Promise<void> {
-  const running: Attempt[] = [];
-  await grid.campaigns.load();
-  for await (const job of jobsIn(grid.database.sql, PENDING_STATES)) {
-    grid.countPending(job.owner, 1);
-    grid.campaigns.noteOpen(job);
-    if (job.state === 'QUEUED') grid.queue.add(asWaiting(job));
-    if (job.state === 'EXECUTING') running.push(await restoreAttempt(grid, job));
-  }
-  for (const attempt of running) {
-    await endIfCommitted(grid, attempt).catch((err) =>
-      grid.log.error({ err, job: attempt.job.id }, 'cannot finish a job'),
-    );
-  }
-  for (const campaign of grid.campaigns.live.values()) grid.campaigns.wake(campaign);
+export async function restore(grid: Grid, isAlone: boolean): Promise<void> {
+  const running = await grid.replica.load();
+  // Where other servers have been running, they have seen to these.
+  await inParallel(isAlone ? running : [], RESTORES_AT_ONCE, (attempt) =>
+    grid.turns
+      .take(attempt.job.id, async () => grid.attempts.isLive(attempt) && endIfCommitted(grid, attempt))
+      .catch((err) => grid.log.error({ err, job: attempt.job.id }, 'cannot finish a job')),
+  );
+  await grid.campaigns.takeOver();
   await grid.database.flush();
 }
 
-/** Gives its new token. The pilot that had the old one ended with the last server. */
-export async function renewLocalResource(grid: Grid): Promise<string> {
+/** Gives its token, which all servers share. If this one is alone, the pilots that had it ended with the last ones. */
+export async function prepareLocalResource(grid: Grid, isAlone: boolean): Promise<string> {
+  const { catalog, attempts, peers } = grid;
   const fresh = { name: LOCAL_RESOURCE, groups: [EVERYONE], sandbox: false, paused: false };
   grid.hasLocalPilot = true;
-  await dismissPilots(grid, LOCAL_RESOURCE);
-  return grid.catalog.issueToken(grid.catalog.resources.find(LOCAL_RESOURCE) ?? fresh);
+  if (isAlone) await dismissPilots(grid, LOCAL_RESOURCE);
+  const secret = peers.isShared ? attempts.derive(LOCAL_RESOURCE) : undefined;
+  return catalog.inTurn(() => catalog.issueToken(catalog.resources.find(LOCAL_RESOURCE) ?? fresh, secret));
 }
 
 async function expireWaitingJobs(grid: Grid): Promise<void> {
@@ -94,9 +73,10 @@ async function forgetOldJobs(grid: Grid): Promise<void> {
 async function forgetOldCampaigns(grid: Grid): Promise<void> {
   const { database, campaigns } = grid;
   for (const id of await campaignsUnchangedSince(database.sql, FINAL_STATES, Date.now() - grid.settings.keepJobsMs)) {
-    await campaigns.turns.take(id, async () => {
+    const forget = async (): Promise<void> => {
       if (!campaigns.live.has(id)) await database.sql.deleteFrom('campaigns').where('id', '=', id).execute();
-    });
+    };
+    await campaigns.attend(id, () => campaigns.inTurn(id, forget));
   }
 }
 

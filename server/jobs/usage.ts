@@ -21,28 +21,31 @@ export function costOf({ job, assignment }: Attempt, statistics: Statistics | un
   return { wallSeconds, cpuSeconds, peakMemoryBytes, bytesFetched, bytesSent, price };
 }
 
-const addToSums = prepared((sql, one: Cost & Record<'day' | 'owner' | 'project' | 'resource', string>) => {
-  const added = Object.fromEntries(
-    SUMS.map((name) => [name, raw`${raw.ref(`usage.${name}`)} + ${raw.ref(`excluded.${name}`)}`]),
-  );
-  const peak = raw<number>`case when excluded.peak_memory > usage.peak_memory then excluded.peak_memory else usage.peak_memory end`;
-  const { day, owner, project, resource, price } = one;
-  const times = { wall_seconds: one.wallSeconds, cpu_seconds: one.cpuSeconds };
-  const bytes = { peak_memory: one.peakMemoryBytes, bytes_fetched: one.bytesFetched, bytes_sent: one.bytesSent };
-  return sql
-    .insertInto('usage')
-    .values({ day, owner, project, resource, attempts: 1, ...times, ...bytes, price })
-    .onConflict((conflict) =>
-      conflict.columns(['day', 'owner', 'project', 'resource']).doUpdateSet({ ...added, peak_memory: peak }),
+const addToSums = prepared(
+  (sql, one: Cost & Record<'day' | 'owner' | 'project' | 'resource', string> & { seat: number }) => {
+    const added = Object.fromEntries(
+      SUMS.map((name) => [name, raw`${raw.ref(`usage.${name}`)} + ${raw.ref(`excluded.${name}`)}`]),
     );
-});
+    const peak = raw<number>`case when excluded.peak_memory > usage.peak_memory then excluded.peak_memory else usage.peak_memory end`;
+    const { day, owner, project, resource, seat, price } = one;
+    const times = { wall_seconds: one.wallSeconds, cpu_seconds: one.cpuSeconds };
+    const bytes = { peak_memory: one.peakMemoryBytes, bytes_fetched: one.bytesFetched, bytes_sent: one.bytesSent };
+    return sql
+      .insertInto('usage')
+      .values({ day, owner, project, resource, seat, attempts: 1, ...times, ...bytes, price })
+      .onConflict((conflict) =>
+        conflict.columns(['day', 'owner', 'project', 'resource', 'seat']).doUpdateSet({ ...added, peak_memory: peak }),
+      );
+  },
+);
 
 export async function addUsage(
   sql: Sql,
   { owner, project = '', resource = '', changedAt }: Job,
   cost: Cost,
+  seat: number,
 ): Promise<void> {
-  await addToSums(sql, { day: isoTime(changedAt).slice(0, 10), owner, project, resource, ...cost });
+  await addToSums(sql, { day: isoTime(changedAt).slice(0, 10), owner, project, resource, seat, ...cost });
 }
 
 export type UsageFilter = Partial<Record<'since' | 'until' | 'owner' | 'project' | 'resource', string>>;

@@ -12,12 +12,18 @@ type Sample = Record<keyof Monitor, number>;
 export class History {
   readonly #grid: Grid;
   readonly #metrics: Metrics;
+  /** Bytes that other server processes have moved. */
+  readonly #elsewhere = { sent: 0, received: 0 };
   /** Jobs and bytes are totals here. */
   readonly #samples: Sample[] = [];
 
   constructor(grid: Grid, metrics: Metrics) {
     this.#grid = grid;
     this.#metrics = metrics;
+    grid.roster.onBeat(({ sent, received }) => {
+      this.#elsewhere.sent += sent;
+      this.#elsewhere.received += received;
+    });
     this.sample();
   }
 
@@ -52,10 +58,11 @@ export class History {
   }
 
   #now(): Sample {
-    const { pending, attempts, pilots, jobsEnded } = this.#grid;
-    const { sentBytes: bytesSent, receivedBytes: bytesReceived } = this.#metrics;
+    const { unfinished, attempts, pilots, jobsEnded } = this.#grid;
+    const bytesSent = this.#metrics.sentBytes + this.#elsewhere.sent;
+    const bytesReceived = this.#metrics.receivedBytes + this.#elsewhere.received;
     const running = attempts.size;
-    const waiting = [...pending.values()].reduce((sum, jobs) => sum + jobs, -running);
+    const waiting = unfinished.count() - running;
     const slots = [...pilots.values()].reduce(
       (sum, { offer, isLeaving }) => sum + (offer && !isLeaving ? offer.capacity.cpus : 0),
       0,

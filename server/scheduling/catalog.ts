@@ -1,9 +1,13 @@
 /** What operators define: resources, runtime environments and groups. Kept in the database, and read from memory. */
 import { hash, randomBytes } from 'node:crypto';
-import pLimit from 'p-limit';
 import type { Group, RuntimeEnvironment } from '../../protocol/jobs/api.ts';
+import type { Peers, Topic } from '../cluster/peers.ts';
+import type { Roster } from '../cluster/roster.ts';
 import type { Database } from '../db/database.ts';
 import { Refusal } from '../errors.ts';
+import type { LockFile } from '../system/lock-file.ts';
+import { SharedRuns } from '../system/shared-runs.ts';
+import { Turns } from '../system/turns.ts';
 
 /** The group that everyone is in. */
 export const EVERYONE = 'Generic';
@@ -21,26 +25,26 @@ export interface Resource {
   tokenDigest: string;
 }
 
+const CHANGED: Topic<null, null> = 'catalog';
+
 type TableName = 'resources' | 'environments' | 'groups';
 
 /** Definitions by name, whatever its letter case. */
 class Shelf<Item extends { name: string }> {
   readonly #database: Database;
   readonly #table: TableName;
-  readonly #items = new Map<string, Item>();
-  readonly #onChange: () => void;
+  readonly #publish: () => Promise<void>;
+  #items = new Map<string, Item>();
 
-  constructor(database: Database, table: TableName, onChange: () => void) {
+  constructor(database: Database, table: TableName, publish: () => Promise<void>) {
     this.#database = database;
     this.#table = table;
-    this.#onChange = onChange;
+    this.#publish = publish;
   }
 
   async load(): Promise<void> {
-    for (const { name, definition } of await this.#database.sql.selectFrom(this.#table).selectAll().execute()) {
-      this.#items.set(name, JSON.parse(definition));
-    }
-    this.#onChange();
+    const rows = await this.#database.sql.selectFrom(this.#table).selectAll().execute();
+    this.#items = new Map(rows.map(({ name, definition }) => [name, JSON.parse(definition)]));
   }
 
   all(): Item[] {
@@ -58,17 +62,13 @@ class Shelf<Item extends { name: string }> {
       .values(row)
       .onConflict((conflict) => conflict.column('name').doUpdateSet(row))
       .execute();
-    this.#items.set(row.name, item);
-    this.#onChange();
-    await this.#database.flush();
+    await this.#publish();
   }
 
   async remove(name: string): Promise<void> {
     if (!this.find(name)) throw new Refusal('not-found', `none of the ${this.#table} is called "${name}"`);
     await this.#database.sql.deleteFrom(this.#table).where('name', '=', name.toUpperCase()).execute();
-    this.#items.delete(name.toUpperCase());
-    this.#onChange();
-    await this.#database.flush();
+    await this.#publish();
   }
 }
 
@@ -76,20 +76,37 @@ export class Catalog {
   readonly resources: Shelf<Resource>;
   readonly environments: Shelf<RuntimeEnvironment>;
   readonly groups: Shelf<Group>;
-  readonly inTurn = pLimit(1);
+  readonly #turns: Turns<0>;
+  /** Memory changes only through these, one at a time, so an older reading never replaces a newer. */
+  readonly #loads: SharedRuns;
   #byTokenDigest = new Map<string, Resource>();
 
-  constructor(database: Database, onChange: () => void) {
-    this.environments = new Shelf(database, 'environments', onChange);
-    this.groups = new Shelf(database, 'groups', onChange);
-    this.resources = new Shelf(database, 'resources', () => {
+  constructor(
+    { database, peers, roster }: { database: Database; peers: Peers; roster: Roster },
+    locks: LockFile | undefined,
+    onChange: () => void,
+  ) {
+    const publish = async (): Promise<void> => {
+      await Promise.all([database.flush(), this.load(), roster.askAll(CHANGED, null)]);
+    };
+    this.environments = new Shelf(database, 'environments', publish);
+    this.groups = new Shelf(database, 'groups', publish);
+    this.resources = new Shelf(database, 'resources', publish);
+    this.#turns = new Turns(locks, () => this.load());
+    this.#loads = new SharedRuns(async () => {
+      for (const shelf of [this.environments, this.groups, this.resources]) await shelf.load();
       this.#byTokenDigest = new Map(this.resources.all().map((resource) => [resource.tokenDigest, resource]));
       onChange();
     });
+    peers.answer(CHANGED, () => this.load().then(() => null));
   }
 
-  async load(): Promise<void> {
-    for (const shelf of [this.resources, this.environments, this.groups]) await shelf.load();
+  load(): Promise<void> {
+    return this.#loads.join();
+  }
+
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    return this.#turns.take(0, work);
   }
 
   resourceWith(token: string): Resource | undefined {
@@ -97,8 +114,11 @@ export class Catalog {
   }
 
   /** Saves the resource with a new token, which is returned and not kept. */
-  async issueToken(resource: Omit<Resource, 'tokenDigest'>): Promise<string> {
-    const token = `migr_${randomBytes(32).toString('base64url')}`;
+  async issueToken(
+    resource: Omit<Resource, 'tokenDigest'>,
+    secret = randomBytes(32).toString('base64url'),
+  ): Promise<string> {
+    const token = `migr_${secret}`;
     await this.resources.put({ ...resource, tokenDigest: hash('sha256', token) });
     return token;
   }

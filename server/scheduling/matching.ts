@@ -42,12 +42,15 @@ export interface Host {
 }
 
 export function hostOf({ catalog }: Grid, pilot: Pilot): Host | undefined {
-  const { offer, claims } = pilot;
+  const { offer } = pilot;
   const resource = catalog.resources.find(pilot.resource);
-  if (!offer || !resource || pilot.isLeaving) return undefined;
+  return offer && resource && !pilot.isLeaving ? hostWith(pilot, resource, offer) : undefined;
+}
+
+export function hostWith(pilot: Pilot, resource: Resource, offer: Offer): Host {
   const free = { ...offer.capacity };
   let tenant: string | undefined;
-  for (const { owner, needs } of claims) {
+  for (const { owner, needs } of pilot.claims) {
     for (const amount of AMOUNTS) if (free[amount] !== undefined) free[amount] -= needs[amount] ?? 0;
     if (!offer.mixUsers) tenant = owner;
   }
@@ -106,7 +109,7 @@ export function* unmetNeeds(grid: Grid, line: Line, host: Host): Generator<strin
     const [needed = 0, offered = needed] = [needs[amount], offer.capacity[amount]];
     if (needed > offered) yield `the job needs ${WORDING[amount](needed)}, and it has ${WORDING[amount](offered)}`;
   }
-  const seconds = needs.seconds ?? (offer.deadline && !fill.includes('seconds') ? undefined : 1);
+  const seconds = needs.seconds ?? (offer.deadline && !offer.takesUntimed && !fill.includes('seconds') ? undefined : 1);
   if (seconds === undefined) yield 'it has a deadline, and the job states no time (CPUTIME)';
   else if (seconds > (free.seconds ?? seconds)) {
     yield `the job needs ${formatSeconds(seconds)}, and it takes jobs of up to ${formatSeconds(free.seconds ?? 0)}`;

@@ -27,6 +27,8 @@ export class Pilot {
   seenAt = Date.now();
   sequence = Number.NEGATIVE_INFINITY;
   isLeaving = false;
+  /** Absent while it asks another server. */
+  lastPollHere?: Poll;
   reservedFor?: Line;
   /** Its latest user, and the name by which it knows them. */
   tenant?: { owner: string; alias: string };
@@ -60,16 +62,26 @@ export class Pilot {
     return this.claims.size > this.attempts.size;
   }
 
+  /** Whether this server has seen all that led up to the poll, and so knows the pilot's attempts. */
+  isKnownAt({ sequence, holding }: Poll): boolean {
+    return (
+      this.lastPollHere?.sequence === sequence - 1 &&
+      holding.every((id) => this.attempts.has(id) || this.#finished.has(id))
+    );
+  }
+
   /** Takes in a poll, and holds it until `answer`. */
-  receive({ sequence, offer, holding, lastOrder, waitMs, leaving = false }: Poll): Promise<PollReply> {
-    this.hangUp();
-    Object.assign(this, { sequence, offer, node: offer.node, isLeaving: leaving, seenAt: Date.now() });
-    this.#finished = new Set(holding.filter((id) => this.#finished.has(id)));
-    this.#holding = new Set(holding.filter((id) => !this.#finished.has(id)));
-    this.#orders = this.#orders.filter(({ number }) => number > lastOrder);
+  receive(poll: Poll): Promise<PollReply> {
+    this.#note(poll);
+    this.lastPollHere = poll;
     return new Promise((resolve) => {
-      this.#held = { resolve, dueAt: Number.POSITIVE_INFINITY, wantedAt: performance.now() + waitMs };
+      this.#held = { resolve, dueAt: Number.POSITIVE_INFINITY, wantedAt: performance.now() + poll.waitMs };
     });
+  }
+
+  noteElsewhere(poll: Poll): void {
+    this.#note(poll);
+    this.lastPollHere = undefined;
   }
 
   holds(attempt: Attempt): boolean {
@@ -114,6 +126,16 @@ export class Pilot {
     clearTimeout(this.#held?.timer);
     this.#held?.resolve(reply);
     this.#held = undefined;
+  }
+
+  #note({ sequence, offer, holding, obeyed, leaving = false }: Poll): void {
+    this.hangUp();
+    Object.assign(this, { sequence, offer, node: offer.node, isLeaving: leaving, seenAt: Date.now() });
+    this.#finished = new Set(holding.filter((id) => this.#finished.has(id)));
+    this.#holding = new Set(holding.filter((id) => !this.#finished.has(id)));
+    const done = new Set(obeyed);
+    this.#orders = this.#orders.filter(({ number }) => !done.has(number));
+    for (const attempt of this.attempts.values()) if (this.holds(attempt)) attempt.isReceived = attempt.wasHeld = true;
   }
 
   #answer(): void {

@@ -101,6 +101,11 @@ export class Line {
     (isReturning ? this.#returned : this.#fresh).add(job);
   }
 
+  noteStart(now: number): void {
+    this.since = now;
+    this.reserved.clear();
+  }
+
   remove(id: number): void {
     this.#returned.remove(id);
     this.#fresh.remove(id);
@@ -136,6 +141,10 @@ export class Queue {
     else this.#resting.set(job.id, { job, until: Date.now() + pauseMs });
   }
 
+  lineOf(id: number): Line | undefined {
+    return this.#lineOfJob.get(id);
+  }
+
   restsUntil(id: number): number | undefined {
     return this.#resting.get(id)?.until;
   }
@@ -158,8 +167,7 @@ export class Queue {
   take(line: Line, now: number): Waiting {
     const job = line.first as Waiting;
     this.remove(job.id);
-    line.since = now;
-    line.reserved.clear();
+    line.noteStart(now);
     return job;
   }
 }

@@ -17,6 +17,7 @@ import type { Claim, Pilot } from './pilot.ts';
 import { preferred } from './preference.ts';
 import type { Line } from './queue.ts';
 
+const COURTESY_MS = 500;
 const FIT_WEIGHTS = { cpus: 1, memoryBytes: 0.3, diskBytes: 0.1 };
 
 interface Share {
@@ -42,6 +43,7 @@ export class Scheduler {
   /** Pilots that had room and were asking when last seen, so that a job's choice does not cost a look at all. */
   readonly #open = new Set<Pilot>();
   #starts = 0;
+  #soon?: NodeJS.Immediate;
 
   constructor(grid: Grid) {
     this.#grid = grid;
@@ -51,14 +53,31 @@ export class Scheduler {
   match(pilots: Iterable<Pilot> = this.#grid.pilots.values()): void {
     const grid = this.#grid;
     const hosts = [...pilots].flatMap((pilot) => this.#openHost(pilot) ?? []);
-    if (grid.queue.size === 0) return;
+    if (grid.queue.size === 0 || !grid.peers.isConnected) return;
     for (const { pilot } of hosts.sort((a, b) => a.free.cpus - b.free.cpus)) {
       for (let host = this.#openHost(pilot); host; host = this.#openHost(pilot)) {
         const line = this.#choose(host);
         if (!line) break;
-        this.#start(line, this.#preferredHost(line, host));
+        const chosen = this.#preferredHost(line, host);
+        if (this.#prefersElsewhere(line, chosen)) grid.queue.addLater(grid.queue.take(line, line.since), COURTESY_MS);
+        else this.#start(line, chosen);
       }
     }
+  }
+
+  /** Once, for all the news that is being taken in. */
+  matchSoon(): void {
+    this.#soon ??= setImmediate(() => {
+      this.#soon = undefined;
+      this.match();
+    });
+  }
+
+  /** Before the job leaves the queue here. */
+  noteStartElsewhere(job: number, pilot: Pilot, claim: Claim): void {
+    this.#shareOf(claim.owner).lastStart = ++this.#starts;
+    this.#grid.queue.lineOf(job)?.noteStart(Date.now());
+    this.claim(pilot, claim);
   }
 
   forget(pilot: Pilot): void {
@@ -88,7 +107,7 @@ export class Scheduler {
     if (now - line.since > this.#grid.settings.patienceMs) share.promotedAt = now;
     const claim = { owner: line.owner, needs: grantedNeeds(line.requirements, host) };
     this.claim(host.pilot, claim);
-    dispatch(this.#grid, this.#grid.queue.take(line, now), host, claim);
+    void dispatch(this.#grid, this.#grid.queue.take(line, now), host, claim);
   }
 
   /** The first line that fits now, unless the pilot should be emptied for one that goes before it. */
@@ -152,6 +171,19 @@ export class Scheduler {
       .flatMap((pilot) => (pilot === chooser.pilot ? [] : (this.#openHost(pilot) ?? [])))
       .filter((host) => !congestion(line, host) && this.#suits(line, host));
     return preferred(this.#grid, line, [chooser, ...others]);
+  }
+
+  /** Whether the job would rather have a pilot that asks another server, which gets a moment to take it. */
+  #prefersElsewhere(line: Line, host: Host): boolean {
+    const grid = this.#grid;
+    const { rank, requirements, first } = line;
+    const hasWishes = rank || requirements.groups.length > 1;
+    if (!grid.peers.isShared || !hasWishes || Date.now() - (first?.since ?? 0) >= COURTESY_MS) return false;
+    const rivals = allHosts(grid).filter(
+      (rival) =>
+        !rival.pilot.lastPollHere && !closure(grid, rival) && !congestion(line, rival) && this.#suits(line, rival),
+    );
+    return preferred(grid, line, [host, ...rivals]) !== host;
   }
 
   #shareOf(user: string): Share {

@@ -6,6 +6,7 @@ import {
   ftruncate,
   lstatSync,
   openSync,
+  type PathLike,
   read,
   renameSync,
   unlinkSync,
@@ -39,7 +40,7 @@ export async function renameOver(from: string, to: string): Promise<void> {
 }
 
 export async function withFile<T>(
-  path: string,
+  path: PathLike,
   flags: string | number,
   use: (fd: number) => T | Promise<T>,
 ): Promise<T> {
@@ -89,7 +90,7 @@ export async function copyExtent(from: number, to: number, extent: Extent): Prom
 }
 
 /** Makes a new file that shares the blocks of another. False if the file system cannot. */
-export function tryReflink(from: string, to: string): Promise<boolean> {
+export function tryReflink(from: PathLike, to: PathLike): Promise<boolean> {
   return copyFile(from, to, constants.COPYFILE_FICLONE_FORCE).then(
     () => true,
     () => false,
@@ -97,7 +98,7 @@ export function tryReflink(from: string, to: string): Promise<boolean> {
 }
 
 /** Copies a file, or its first `most` bytes, and keeps its holes. */
-export function copySparse(from: string, to: string, most = Number.POSITIVE_INFINITY): Promise<void> {
+export function copySparse(from: PathLike, to: PathLike, most = Number.POSITIVE_INFINITY): Promise<void> {
   return withFile(from, 'r', (source) =>
     withFile(to, 'w', async (target) => {
       const size = Math.min(most, fstatSync(source).size);

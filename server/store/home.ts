@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
+import type { DataFolder } from '../data-folder.ts';
 import { Refusal, refusalFor } from '../errors.ts';
 import type { Conditions } from '../files/conditions.ts';
 import type { Gates } from '../files/gates.ts';
@@ -11,6 +12,7 @@ import { limits } from '../limits.ts';
 import { syncPaths, syncWhatIsLeft } from '../system/durable.ts';
 import { paced } from '../system/pace.ts';
 import { SharedRuns } from '../system/shared-runs.ts';
+import type { Turns } from '../system/turns.ts';
 import { type CheckedCommit, prepareChange } from './commits.ts';
 import { type Deposit, stageDeposits, totalSize } from './deposits.ts';
 import { type CommitRecord, Journal } from './journal.ts';
@@ -37,6 +39,18 @@ export interface Published {
   isNew: boolean;
 }
 
+/** What all homes share. */
+export interface Surroundings {
+  data: DataFolder;
+  disk: Disk;
+  gates: Gates;
+  /** By user. */
+  turns: Turns<string>;
+  commitTurns: Turns<string>;
+  /** Only where other processes write too. */
+  uploadTurns?: Turns<string>;
+}
+
 const SMALL_DEPOSIT_BYTES = 64 * 1024;
 
 interface DepositRequest {
@@ -56,17 +70,30 @@ export class Home {
   readonly #receipts: Receipts;
   readonly #journal: Journal;
   readonly #stagingIsDurable: Promise<void>;
-  readonly #turns = pLimit(1);
+  readonly #user: string;
+  readonly #turns: Turns<string>;
+  readonly #commitTurns: Turns<string>;
   readonly #smallDeposits = new SharedRuns<DepositRequest>((requests) => this.#depositInNewFolders(requests));
   readonly #depositFlushes = new SharedRuns(syncWhatIsLeft);
-  readonly #commitsUnderWay = new Map<string, Promise<Receipt>>();
 
-  constructor(root: string, staging: string, disk: Disk, gates: Gates) {
+  constructor(user: string, { data, disk, gates, turns, commitTurns, uploadTurns }: Surroundings) {
+    const [root, staging] = [data.home(user), join(data.staging, user)];
     for (const name of ['uploads', 'receipts']) mkdirSync(join(staging, name), { recursive: true });
+    this.#user = user;
+    this.#turns = turns;
+    this.#commitTurns = commitTurns;
     this.#root = root;
     this.#disk = disk;
-    this.#usage = new Usage(root);
-    this.uploads = new Uploads(join(staging, 'uploads'), disk);
+    this.#usage = new Usage(root, uploadTurns && join(staging, 'usage.json'));
+    const finishCommitOf = async (ids: string[]): Promise<void> => {
+      const named = new Set(this.#journal.uploadIds());
+      if (ids.some((id) => named.has(id))) await this.inTurn(async () => {});
+    };
+    this.uploads = new Uploads(
+      join(staging, 'uploads'),
+      disk,
+      uploadTurns && { turns: uploadTurns, user, finishCommitOf },
+    );
     this.#receipts = new Receipts(join(staging, 'receipts'));
     this.#journal = new Journal(join(staging, 'journal.json'), root, this.uploads, this.#receipts, gates);
     this.#stagingIsDurable = syncPaths([staging, dirname(staging)]);
@@ -80,11 +107,11 @@ export class Home {
 
   /** Refuses a write that is sure to fail, before its body is sent. Publishing checks again. */
   async precheck(path: HomePath, conditions: Conditions, bytes: number, quotaBytes?: number): Promise<void> {
-    await this.#inTurn(async () => {
+    await this.inTurn(async () => {
       const { stats } = new Plan(this.#root).inspect(path, conditions);
       await this.#usage.requireRoom(bytes - chargeOf(stats), quotaBytes);
     });
-    this.uploads.requireRoom(bytes, quotaBytes);
+    await this.uploads.requireRoom(bytes, quotaBytes);
   }
 
   /** Makes all the changes durably, or none. The caller has claimed their uploads. */
@@ -95,7 +122,7 @@ export class Home {
     await this.#stagingIsDurable;
     if (staged.length > 0) await syncPaths([...staged, this.uploads.folder]);
 
-    const { plan, versions } = await this.#inTurn(async () => {
+    const { plan, versions } = await this.inTurn(async () => {
       const plan = new Plan(this.#root);
       for await (const folder of paced(folders)) plan.addFolder(folder);
       for await (const change of paced(changes)) plan.addChange(change);
@@ -122,23 +149,23 @@ export class Home {
   async commit(commit: CheckedCommit, quotaBytes?: number, note?: string): Promise<Receipt['files']> {
     const { key } = commit;
     const digest = createHash('sha256').update(JSON.stringify(commit)).digest('base64');
-    let outcome = this.#commitsUnderWay.get(key);
-    if (!outcome) {
-      outcome = this.#commitOnce(commit, { key, digest, note }, quotaBytes).finally(() =>
-        this.#commitsUnderWay.delete(key),
-      );
-      this.#commitsUnderWay.set(key, outcome);
-    }
-    const receipt = await outcome;
+    const ids = commit.files.flatMap(({ upload }) => upload ?? []);
+    const receipt = await this.#commitTurns.take(
+      `${this.#user} ${key}`,
+      async () =>
+        (await this.findReceipt(key)) ??
+        this.uploads.using(ids, () => this.#publishCommit(commit, { key, digest, note }, quotaBytes)),
+    );
     if (receipt.digest !== digest) {
       throw new Refusal('key-reused', `the key ${JSON.stringify(key)} belongs to a different commit; choose a new one`);
     }
     return receipt.files;
   }
 
-  /** A commit that was interrupted is finished first, so the answer is final. */
-  findReceipt(key: string): Promise<Receipt | undefined> {
-    return this.#inTurn(async () => this.#receipts.find(key));
+  /** The caller keeps others from committing under the key. One that was interrupted is finished, so the answer is final. */
+  async findReceipt(key: string): Promise<Receipt | undefined> {
+    if (this.#journal.isOpen) await this.inTurn(async () => {});
+    return this.#receipts.find(key);
   }
 
   /**
@@ -152,7 +179,7 @@ export class Home {
   }
 
   #depositInNewFolders(requests: DepositRequest[]): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.inTurn(async () => {
       const folders = requests.map(({ files }) => files);
       this.#disk.require(this.#root, totalSize(folders.flat()));
       const written = await writeNewFolders(this.#root, folders);
@@ -168,7 +195,7 @@ export class Home {
     const staged = changes.map(({ upload }) => upload);
     try {
       await this.#disk.withRoom([[this.uploads.folder, totalSize(files)]], () => stageDeposits(files, staged));
-      const changed = await this.#inTurn(async () => {
+      const changed = await this.inTurn(async () => {
         const plan = new Plan(this.#root);
         for (const change of changes) plan.addChange(change);
         const folders = plan.finishFolders().map((folder) => `${this.#root}/${folder}`);
@@ -185,28 +212,25 @@ export class Home {
   }
 
   delete(deletion: Deletion): Promise<void> {
-    return this.#inTurn(() => deleteName(this.#root, this.#usage, deletion), deletion.path);
+    return this.inTurn(() => deleteName(this.#root, this.#usage, deletion), deletion.path);
   }
 
   move(move: Move): Promise<void> {
-    return this.#inTurn(() => moveName(this.#root, this.#usage, move), move.from);
+    return this.inTurn(() => moveName(this.#root, this.#usage, move), move.from);
   }
 
   /** Finishes an interrupted commit, then drops abandoned uploads and old receipts. */
   async tidy(keepUploadsMs: number): Promise<void> {
-    await this.#inTurn(async () => {});
+    await this.inTurn(async () => {});
     await this.uploads.removeUntouchedSince(Date.now() - keepUploadsMs);
     await this.#receipts.removeExpired();
   }
 
-  async #commitOnce(
+  async #publishCommit(
     { files, folders }: CheckedCommit,
     receipt: NonNullable<CommitRecord['receipt']>,
     quotaBytes?: number,
   ): Promise<Receipt> {
-    const earlier = await this.findReceipt(receipt.key);
-    if (earlier) return earlier;
-
     const named = files.map(({ upload }) => (upload === undefined ? undefined : this.uploads.findOpen(upload)));
     const uploads = files.map(
       ({ keep }, index) => named[index] ?? (keep === 0 ? this.uploads.createPrivate() : undefined),
@@ -244,10 +268,15 @@ export class Home {
   }
 
   /** No change is made while an earlier commit is unfinished. `path` is what a system error is blamed on. */
-  #inTurn<T>(work: () => Promise<T>, path?: HomePath): Promise<T> {
-    return this.#turns(async () => {
-      if (await this.#journal.recover()) this.#usage.forget();
-      return work().catch((error) => Promise.reject(refusalFor(error, path && quoted(path))));
+  inTurn<T>(work: () => Promise<T>, path?: HomePath): Promise<T> {
+    return this.#turns.take(this.#user, async () => {
+      this.#usage.load();
+      try {
+        if (await this.#journal.recover()) this.#usage.forget();
+        return await work().catch((error) => Promise.reject(refusalFor(error, path && quoted(path))));
+      } finally {
+        this.#usage.save();
+      }
     });
   }
 }

@@ -3,13 +3,13 @@
  * after it the steps are run, again if need be, until they have all been flushed. Only then is the record erased, and
  * only after that may the home change again, so a home has one record at most.
  */
-import { type BigIntStats, mkdirSync, statSync } from 'node:fs';
+import { type BigIntStats, existsSync, mkdirSync, statSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import { Refusal } from '../errors.ts';
 import type { Gates } from '../files/gates.ts';
-import { etagOf, inodeKey } from '../files/versions.ts';
+import { etagOf } from '../files/versions.ts';
 import { syncPaths, writePrivateFile } from '../system/durable.ts';
 import { preallocate } from '../system/linux.ts';
 import { paced } from '../system/pace.ts';
@@ -17,7 +17,6 @@ import { readStored } from '../system/stored-json.ts';
 import { withFile } from './file-io.ts';
 import type { Receipts } from './receipts.ts';
 import { applyPatch, applyReplace, stepSchema } from './steps.ts';
-import type { Upload } from './upload.ts';
 import type { Uploads } from './uploads.ts';
 
 const recordSchema = z.object({
@@ -29,6 +28,10 @@ const recordSchema = z.object({
 });
 
 export type CommitRecord = z.infer<typeof recordSchema>;
+
+function uploadIdsOf(steps: CommitRecord['steps']): string[] {
+  return steps.flatMap((step) => [step.upload ?? [], (step.type === 'replace' && step.spent) || []].flat());
+}
 
 function publishPending(cause: unknown): Refusal {
   return new Refusal(
@@ -45,7 +48,6 @@ export class Journal {
   readonly #uploads: Uploads;
   readonly #receipts: Receipts;
   readonly #gates: Gates;
-  #unfinished?: CommitRecord;
 
   constructor(path: string, home: string, uploads: Uploads, receipts: Receipts, gates: Gates) {
     this.#path = path;
@@ -53,12 +55,21 @@ export class Journal {
     this.#uploads = uploads;
     this.#receipts = receipts;
     this.#gates = gates;
-    this.#unfinished = readStored(path, recordSchema);
+  }
+
+  /** Whether a commit is under way or was interrupted, in any process. */
+  get isOpen(): boolean {
+    return existsSync(this.#path);
+  }
+
+  /** The uploads that such a commit needs as they are. */
+  uploadIds(): string[] {
+    return uploadIdsOf(this.#read()?.steps ?? []);
   }
 
   /** Rolls forward the commit that a crash or a failing disk interrupted. False if there is none. */
   async recover(): Promise<boolean> {
-    const record = this.#unfinished;
+    const record = this.#read();
     if (record) await this.#finish(record);
     return record !== undefined;
   }
@@ -78,8 +89,11 @@ export class Journal {
       await this.#erase();
       throw error;
     }
-    this.#unfinished = record;
     return this.#finish(record);
+  }
+
+  #read(): CommitRecord | undefined {
+    return this.isOpen ? readStored(this.#path, recordSchema) : undefined;
   }
 
   /** The last moment to find the disk full. It changes ETags, so it waits until a crash would no longer undo the commit. */
@@ -94,9 +108,7 @@ export class Journal {
 
   async #finish(record: CommitRecord): Promise<BigIntStats[]> {
     const { steps, receipt } = record;
-    const ids = steps.flatMap((step) => (step.type === 'replace' ? [step.upload, step.spent] : step.upload));
-    const uploads = ids.flatMap((id): Upload | [] => this.#uploads.find(id ?? '') ?? []);
-    for (const upload of uploads) upload.state = 'committed';
+    const uploads = uploadIdsOf(steps).map((id) => this.#uploads.giveToJournal(id));
     let versions: BigIntStats[] = [];
     try {
       if (!receipt || !this.#receipts.find(receipt.key)) {
@@ -111,7 +123,6 @@ export class Journal {
     } catch (error) {
       throw error instanceof Refusal ? error : publishPending(error);
     }
-    this.#unfinished = undefined;
     if (!receipt) await this.#uploads.remove(uploads);
     return versions;
   }
@@ -119,15 +130,14 @@ export class Journal {
   /** Patches may take long, so they hold up only their own files' readers; the home is shut just for the renames. */
   #applyBehindGates(record: CommitRecord): Promise<void> {
     const patches = record.steps.filter((step) => step.type === 'patch');
-    const wholeHome = record.steps.length > 1 ? [this.#home] : [];
     const apply = async (): Promise<void> => {
       try {
         for await (const { file } of paced(patches)) {
-          this.#gates.close([inodeKey(statSync(`${this.#home}/${file}`, { bigint: true }))], applied);
+          this.#gates.close(this.#home, statSync(`${this.#home}/${file}`, { bigint: true }), applied);
         }
         for (const patch of patches) await applyPatch(patch, this.#home, this.#uploads.folder);
       } finally {
-        this.#gates.close(wholeHome, applied);
+        if (record.steps.length > 1) this.#gates.close(this.#home, undefined, applied);
       }
       await this.#applyNames(record);
     };

@@ -39,7 +39,7 @@ export class Receipts {
     for await (const name of paced(await readdir(this.#folder))) {
       const path = `${this.#folder}/${name}`;
       const stats = statSync(path, { throwIfNoEntry: false });
-      if (stats && stats.mtimeMs < Date.now() - KEEP_MS) rmSync(path);
+      if (stats && stats.mtimeMs < Date.now() - KEEP_MS) rmSync(path, { force: true });
     }
   }
 

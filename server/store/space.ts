@@ -1,5 +1,5 @@
 /** Room on the disk, and within a user's quota. */
-import { type BigIntStats, lstatSync, statfsSync } from 'node:fs';
+import { type BigIntStats, existsSync, lstatSync, readFileSync, statfsSync, writeFileSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import bytes from 'bytes';
 import { codeOf } from '../../protocol/errors.ts';
@@ -68,19 +68,44 @@ export async function measureUsage(folder: Buffer): Promise<number> {
 /** The bytes in one home. They are measured only for users with a quota, and followed from write to write. */
 export class Usage {
   readonly #home: string;
+  readonly #note?: string;
   #bytes = 0;
-  #measuredAt = Number.NEGATIVE_INFINITY;
+  #measuredAt = 0;
+  #loaded = '';
 
-  constructor(home: string) {
+  /** Where other processes write too, the figure goes from turn to turn in the file `note`. */
+  constructor(home: string, note?: string) {
     this.#home = home;
+    this.#note = note;
+  }
+
+  /** A torn note counts as none. */
+  load(): void {
+    if (!this.#note) return;
+    const text = existsSync(this.#note) ? readFileSync(this.#note, 'utf8') : '';
+    const [, bytes = 0, measuredAt = 0] = /^\[(-?\d+),(\d+)\]$/.exec(text) ?? [];
+    [this.#bytes, this.#measuredAt] = [Number(bytes), Number(measuredAt)];
+    this.#loaded = this.#text;
+  }
+
+  save(): void {
+    try {
+      if (this.#note && this.#text !== this.#loaded) writeFileSync(this.#note, this.#text);
+    } catch {
+      // The change itself has been made. Without the note, the home is measured again.
+    }
+  }
+
+  get #text(): string {
+    return this.#measuredAt > 0 ? JSON.stringify([this.#bytes, this.#measuredAt]) : '';
   }
 
   async requireRoom(growth: number, quotaBytes: number | undefined): Promise<void> {
     if (quotaBytes === undefined || growth <= 0) return;
     const fits = (): boolean => this.#bytes + growth <= quotaBytes;
-    if (performance.now() - this.#measuredAt > (fits() ? TRUST_USAGE_MS : TRUST_REFUSAL_MS)) {
+    if (Math.abs(Date.now() - this.#measuredAt) > (fits() ? TRUST_USAGE_MS : TRUST_REFUSAL_MS)) {
       this.#bytes = await measureUsage(Buffer.from(this.#home));
-      this.#measuredAt = performance.now();
+      this.#measuredAt = Date.now();
     }
     if (fits()) return;
     throw new Refusal(
@@ -96,6 +121,6 @@ export class Usage {
 
   /** After a change whose size is not known. */
   forget(): void {
-    this.#measuredAt = Number.NEGATIVE_INFINITY;
+    this.#measuredAt = 0;
   }
 }

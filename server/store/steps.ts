@@ -39,7 +39,7 @@ export type Replace = z.infer<typeof replaceSchema>;
 export type Patch = z.infer<typeof patchSchema>;
 
 /** As text, because Node takes a negative number for "now"; half a microsecond out, because libuv truncates. */
-function toSeconds(ms: number): string {
+export function toSeconds(ms: number): string {
   return String(ms / 1000 + Math.sign(ms) * 5e-7);
 }
 

@@ -1,9 +1,11 @@
 /**
  * Staged bytes: a sparse file in which each piece lies at its own offset, and a log of the pieces received.
- * Neither is flushed before a commit. After a restart the log is only a hint, and each piece is hashed again.
+ * Neither is flushed before a commit. After a restart, or where other processes write too, the log is only a hint, and
+ * each piece is hashed again.
  */
 
-import { appendFileSync, constants, fstatSync, readFileSync, statSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { appendFileSync, closeSync, constants, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { z } from 'zod';
 import type { Piece } from '../../protocol/files.ts';
 import { Refusal } from '../errors.ts';
@@ -15,6 +17,8 @@ import { BLOCK_BYTES } from './space.ts';
 
 export const LOG_SUFFIX = '.pieces';
 const EARLY_WRITE_BYTES = 1024 * 1024;
+/** Holds the random mark of a record. */
+const TAIL_BYTES = 40;
 const LOG_HEADER = '{"version":1}';
 const CREATE_OR_UPDATE = constants.O_RDWR | constants.O_CREAT;
 
@@ -45,7 +49,7 @@ interface StagedPiece extends Piece {
 export class Upload {
   readonly id: string;
   readonly path: string;
-  touchedAt = Date.now();
+  touchedAt = 0;
   /** A claimed upload belongs to one request, and a committed one to the journal. Neither takes more pieces. */
   state: 'open' | 'claimed' | 'committed' = 'open';
   readonly #onCharge: (change: number) => void;
@@ -54,9 +58,13 @@ export class Upload {
   /** In order, and without those that a later piece overlapped. */
   #pieces: StagedPiece[] = [];
   #logged = 0;
+  readonly #isShared: boolean;
+  /** How much of the log has been taken in, and how that part ends, which tells it from a later log of this name. */
+  #read = { bytes: 0, tail: '' };
   #lastTurn: Promise<unknown> = Promise.resolve();
 
-  constructor(folder: string, id: string, onCharge: (change: number) => void) {
+  constructor(folder: string, id: string, onCharge: (change: number) => void, isShared: boolean) {
+    this.#isShared = isShared;
     this.id = id;
     this.path = `${folder}/${id}`;
     this.#onCharge = onCharge;
@@ -66,14 +74,30 @@ export class Upload {
     return this.#written.bytes;
   }
 
-  /** Takes up what an earlier process left. */
-  restore(): void {
+  /** Takes up what other processes have logged. False if there are no staged bytes. */
+  catchUp(): boolean {
     const log = statSync(this.path + LOG_SUFFIX, { throwIfNoEntry: false });
-    this.touchedAt = log?.mtimeMs ?? 0;
-    for (const piece of log ? parsePieceLog(readFileSync(this.path + LOG_SUFFIX, 'utf8')) : []) {
+    const staged = statSync(this.path, { throwIfNoEntry: false });
+    const { bytes, tail } = this.#read;
+    let text = log ? this.#readLog(bytes - tail.length, log.size) : '';
+    if (text.startsWith(tail)) text = text.slice(tail.length);
+    else {
+      this.forget();
+      text = log ? this.#readLog(0, log.size) : '';
+    }
+    for (const piece of parsePieceLog(this.#read.bytes > 0 ? LOG_HEADER + text : text)) {
       this.#overwrite(piece);
       this.#remember(piece, false);
     }
+    this.#read = { bytes: this.#read.bytes + text.length, tail: (this.#read.tail + text).slice(-TAIL_BYTES) };
+    this.touchedAt = Math.max(this.touchedAt, log?.mtimeMs ?? 0);
+    return staged !== undefined;
+  }
+
+  /** Leaves the files alone. */
+  forget(): void {
+    [this.#written, this.#pieces, this.#logged, this.#read] = [new ExtentSet(), [], 0, { bytes: 0, tail: '' }];
+    this.#recharge();
   }
 
   /** How many more bytes the upload would hold with `extent` written. */
@@ -91,9 +115,10 @@ export class Upload {
     return this.#inTurn(async () => {
       await this.#write(piece, chunks);
       // Each record starts its own line, so that a torn one cannot spoil the next.
-      const record = `${this.#logged === 0 ? LOG_HEADER : ''}\n${JSON.stringify(piece)}`;
+      const record = `${this.#logged === 0 ? LOG_HEADER : ''}\n${JSON.stringify(this.#isShared ? { ...piece, mark: randomUUID() } : piece)}`;
       appendFileSync(this.path + LOG_SUFFIX, record, { flag: this.#logged === 0 ? 'w' : 'a' });
-      this.#remember(piece, true);
+      if (this.#isShared) this.catchUp();
+      else this.#remember(piece, true);
     });
   }
 
@@ -108,6 +133,7 @@ export class Upload {
         for (const piece of this.#pieces) piece.isVerified ||= (await digestOf(fd, piece)) === piece.sha256;
       });
       this.#pieces = this.#pieces.filter(({ isVerified }) => isVerified);
+      if (this.#isShared) for (const piece of this.#pieces) piece.isVerified = false;
       return this.#pieces.map(({ offset, length, sha256 }) => ({ offset, length, sha256 }));
     });
   }
@@ -144,9 +170,17 @@ export class Upload {
     return this.#inTurn(async () => {
       await removeIfPresent(this.path);
       await removeIfPresent(this.path + LOG_SUFFIX);
-      this.#written = new ExtentSet();
-      this.#recharge();
+      this.forget();
     });
+  }
+
+  #readLog(from: number, to: number): string {
+    const [buffer, fd] = [Buffer.alloc(Math.max(0, to - from)), openSync(this.path + LOG_SUFFIX, 'r')];
+    try {
+      return buffer.toString('latin1', 0, readSync(fd, buffer, 0, buffer.length, from));
+    } finally {
+      closeSync(fd);
+    }
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {

@@ -1,4 +1,4 @@
-import { closeSync, existsSync, fsync, openSync, statSync } from 'node:fs';
+import { closeSync, existsSync, fdatasync, fsync, openSync, statSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { promisify } from 'node:util';
@@ -9,9 +9,9 @@ import { paced } from './pace.ts';
 /** Past this many, one flush of the file system is cheaper than one for each, though it flushes others' data too. */
 const MOST_SINGLE_FLUSHES = 64;
 
-const flush = promisify(fsync);
+const [flushAll, flushData] = [promisify(fsync), promisify(fdatasync)];
 
-async function syncOne(path: string): Promise<void> {
+async function syncOne(path: string, flush = flushAll): Promise<void> {
   const fd = openSync(path, 'r');
   try {
     await flush(fd);
@@ -20,11 +20,16 @@ async function syncOne(path: string): Promise<void> {
   }
 }
 
+/** Only a file's bytes and size. */
+export function syncData(path: string): Promise<void> {
+  return syncOne(path, flushData);
+}
+
 /** Makes files and folders survive a power failure. A new name is durable only once its folder is. */
 export async function syncPaths(paths: Iterable<string>): Promise<void> {
   const distinct = [...new Set(paths)];
   if (distinct.length <= MOST_SINGLE_FLUSHES) {
-    await Promise.all(distinct.map(syncOne));
+    await Promise.all(distinct.map((path) => syncOne(path)));
     return;
   }
   const onePerDevice = new Map<number, string>();

@@ -9,6 +9,9 @@ export const O_PATH = 0o10000000;
 /** Makes a file with no name in the folder that is opened. */
 export const O_TMPFILE = 0o20200000;
 
+const [F_OFD_GETLK, F_OFD_SETLK] = [36, 37];
+const [F_WRLCK, F_UNLCK] = [1, 2];
+const LOCK_SH = 1;
 const LOCK_EX = 2;
 const LOCK_NB = 4;
 const SYNC_FILE_RANGE_WRITE = 2;
@@ -19,6 +22,7 @@ const FALLOC_FL_PUNCH_HOLE = 2;
 
 const libc = koffi.load('libc.so.6');
 const flock = libc.func('int flock(int fd, int operation)');
+const fcntl = libc.func('int fcntl(int fd, int command, void *lock)');
 const fallocate = libc.func('int fallocate(int fd, int mode, int64_t offset, int64_t length)');
 const lseek = libc.func('int64_t lseek(int fd, int64_t offset, int whence)');
 const syncfs = promisify(libc.func('int syncfs(int fd)').async) as (fd: number) => Promise<number>;
@@ -32,13 +36,38 @@ function systemError(call: string, errno: number): Error {
 }
 
 /** Returns the function that unlocks, or nothing if the lock is taken. The kernel unlocks when the process dies. */
-export function tryLock(path: string): (() => void) | undefined {
-  const fd = openSync(path, 'a', 0o600);
-  if (flock(fd, LOCK_EX | LOCK_NB) === 0) return () => closeSync(fd);
+export function tryLock(path: string, kind: 'exclusive' | 'shared' = 'exclusive'): (() => void) | undefined {
+  const fd = openSync(path, 'a+', 0o600);
+  if (flock(fd, (kind === 'shared' ? LOCK_SH : LOCK_EX) | LOCK_NB) === 0) return () => closeSync(fd);
   const errno = koffi.errno();
   closeSync(fd);
   if (errno === constants.errno.EWOULDBLOCK) return undefined;
   throw systemError(`locking ${path}`, errno);
+}
+
+/** Gives the `struct flock` as the call left it, or nothing if the range is another's. */
+function lockCall(fd: number, command: number, type: number, start: number, length: number): Buffer | undefined {
+  const lock = Buffer.alloc(32);
+  lock.writeInt16LE(type);
+  lock.writeBigInt64LE(BigInt(start), 8);
+  lock.writeBigInt64LE(BigInt(length), 16);
+  if (fcntl(fd, command, lock) === 0) return lock;
+  const errno = koffi.errno();
+  if (errno === constants.errno.EAGAIN || errno === constants.errno.EACCES) return undefined;
+  throw systemError('locking a range', errno);
+}
+
+/** These locks belong to the open file, not to the process. */
+export function tryLockRange(fd: number, start: number, length: number): boolean {
+  return lockCall(fd, F_OFD_SETLK, F_WRLCK, start, length) !== undefined;
+}
+
+export function unlockRange(fd: number, start: number, length: number): void {
+  lockCall(fd, F_OFD_SETLK, F_UNLCK, start, length);
+}
+
+export function isLockedElsewhere(fd: number, start: number, length: number): boolean {
+  return lockCall(fd, F_OFD_GETLK, F_WRLCK, start, length)?.readInt16LE() !== F_UNLCK;
 }
 
 function tryFallocate(fd: number, mode: number, offset: number, length: number): boolean {

@@ -5,8 +5,9 @@ import type { ResourceKey } from '../../protocol/jobs/api.ts';
 import { startScript } from '../../protocol/jobs/bootstrap.ts';
 import { addShare } from '../../server/auth/shares.ts';
 import { setQuota } from '../../server/auth/users.ts';
+import { Database } from '../../server/db/database.ts';
 import { bodyOf, gridAt, logChunk, ScriptedPilot, startGrid } from './grid-harness.ts';
-import { scratchFolder, spawnServer, writeFiles } from './harness.ts';
+import { databaseFor, scratchFolder, spawnServer, writeFiles } from './harness.ts';
 
 const WITH_FAULTS = { NODE_OPTIONS: `--import ${new URL('faults.js', import.meta.url)}` };
 const OUT = { outputs: [{ name: 'out' }] };
@@ -223,7 +224,7 @@ test('signals and peeks reach the pilot until it has carried them out', async ()
     [{ error: 'no x' }, '404 not-found'],
   ] as const) {
     const peeked = admin.send('GET', `jobs/${id}/peek?path=x&offset=-5&length=5`);
-    const [order] = (await pilot.poll({ lastOrder, waitMs: 60_000 })).orders;
+    const [order] = (await pilot.poll({ obeyed: [lastOrder], waitMs: 60_000 })).orders;
     expect(order).toMatchObject({ kind: 'peek', path: 'x', offset: -5, length: 5 });
     lastOrder = order?.number;
     await pilot.report(assignment, `peeks/${lastOrder}`, answer);
@@ -244,7 +245,10 @@ test("a resource's token fetches the pilot; renewing or removing it returns its 
     expect((await pilot.as(pilot).send('GET', `/pilot/${path}`)).outcome).toBe('200');
   }
   expect((await pilot.as(pilot).send('GET', '/pilot/files/..%2Fpackage.json')).outcome).toBe('404 not-found');
-  expect(read('../../jobs/jobs.sqlite-wal')).not.toContain(pilot.token);
+  const database = await Database.open((await databaseFor(site.data.root)) ?? site.data.jobDatabase);
+  const stored = JSON.stringify(await database.sql.selectFrom('resources').selectAll().execute());
+  await database.close();
+  expect([stored.includes('lab'), stored.includes(pilot.token)]).toEqual([true, false]);
 
   const id = await admin.submit({ retries: 0 });
   await pilot.take();

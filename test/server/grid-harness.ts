@@ -92,7 +92,7 @@ export class ScriptedPilot {
 
   sendPoll(rest: Partial<Poll> = {}): Promise<Reply> {
     const identity = { protocol: PILOT_PROTOCOL, pilot: this.#id, sequence: ++this.#sequence };
-    const poll: Poll = { ...identity, offer: this.offer, holding: [...this.holding], lastOrder: 0, waitMs: 0, ...rest };
+    const poll: Poll = { ...identity, offer: this.offer, holding: [...this.holding], obeyed: [], waitMs: 0, ...rest };
     return this.as(this).send('POST', '/pilot/poll', {}, JSON.stringify(poll));
   }
 

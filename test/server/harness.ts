@@ -15,7 +15,7 @@ import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { buffer, text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { inject, onTestFinished } from 'vitest';
 import type { Commit, Entry, FileChange, Piece } from '../../protocol/files.ts';
 import { addUser, type NewUser } from '../../server/auth/users.ts';
 import { DataFolder } from '../../server/data-folder.ts';
@@ -89,11 +89,11 @@ export class Client {
     onTestFinished(() => this.disconnect());
   }
 
-  static fromProfile(folder: string): Client {
+  static fromProfile(folder: string, otherUrl?: string): Client {
     const read = (name: string) =>
       existsSync(join(folder, name)) ? readFileSync(join(folder, name), 'utf8') : undefined;
     const { url, token } = JSON.parse(read('profile.json') ?? '');
-    return new Client(url, { token, ca: read('ca.pem'), cert: read('cert.pem'), key: read('key.pem') });
+    return new Client(otherUrl ?? url, { token, ca: read('ca.pem'), cert: read('cert.pem'), key: read('key.pem') });
   }
 
   disconnect(): void {
@@ -172,17 +172,31 @@ export interface Site {
   client: Client;
 }
 
-function siteOf(root: string): Site {
+/** In the project "postgres", the database of a data folder. */
+export async function databaseFor(data: string): Promise<string | undefined> {
+  const server = inject('postgres');
+  if (!server) return undefined;
+  const name = `mig${createHash('md5').update(data).digest('hex')}`;
+  const client = new (await import('pg')).Client(`${server}postgres`);
+  await client.connect();
+  const isThere = await client.query('select from pg_database where datname = $1', [name]);
+  if (isThere.rowCount === 0) await client.query(`create database ${name}`);
+  await client.end();
+  return server + name;
+}
+
+function siteOf(root: string, url: string): Site {
   const data = DataFolder.open(root);
-  return { data, home: data.home('admin'), client: Client.fromProfile(data.profile('admin')) };
+  return { data, home: data.home('admin'), client: Client.fromProfile(data.profile('admin'), url) };
 }
 
 /** A server in this process. */
 export async function serve(options: Partial<ServerOptions> = {}): Promise<Site & { close(): Promise<void> }> {
   const data = options.data ?? join(scratchFolder(), 'data');
-  const { close } = await startServer({ port: 0, logLevel: 'silent', graceMs: 0, ...options, data });
+  const database = await databaseFor(data);
+  const { close, url } = await startServer({ port: 0, logLevel: 'silent', graceMs: 0, database, ...options, data });
   onTestFinished(close);
-  return { ...siteOf(data), close };
+  return { ...siteOf(data, url), close };
 }
 
 export async function addClient(data: DataFolder, user: NewUser): Promise<Client> {
@@ -204,7 +218,7 @@ export async function spawnServer(
   env: NodeJS.ProcessEnv = {},
 ): Promise<ServerProcess> {
   const child = spawn(process.execPath, [MIG, 'serve', '--data', data, '--port', '0', ...args], {
-    env: { ...process.env, ...env },
+    env: { ...process.env, MIG_DATABASE: await databaseFor(data), ...env },
   });
   const ended = Promise.all([once(child, 'exit'), text(child.stderr)]).then(([[code, signal], log]) => ({
     status: code ?? signal,
@@ -214,7 +228,8 @@ export async function spawnServer(
     child.kill('SIGKILL');
     await ended;
   });
-  for await (const banner of createInterface(child.stdout)) return { ...siteOf(data), child, banner, ended };
+  for await (const banner of createInterface(child.stdout))
+    return { ...siteOf(data, banner.split(' ').at(-1)), child, banner, ended };
   throw new Error(`the server did not start: ${(await ended).log}`);
 }
 

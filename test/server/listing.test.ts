@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import type { Entry } from '../../protocol/files.ts';
 import { addShare, removeShare } from '../../server/auth/shares.ts';
-import { Gates } from '../../server/files/gates.ts';
+import { LocalGates } from '../../server/files/gates.ts';
 import { LEVELS, Listing } from '../../server/files/listing.ts';
 import { parsePath } from '../../server/files/paths.ts';
 import { View } from '../../server/files/view.ts';
@@ -69,7 +69,7 @@ test('a long listing is complete, and one over the limit fails', async () => {
   const names = Array.from({ length: 1498 }, (_, index) => `d/${index}`);
   writeFiles(home, Object.fromEntries(names.map((name) => [name, ''])));
   expect((await client.list('', 'tree')).map(({ path }) => path).sort()).toEqual(['', 'd', ...names].sort());
-  const bounded = new Listing(new View(home, []), new Gates(), async () => {}, 1000);
+  const bounded = new Listing(new View(home, []), new LocalGates(), async () => {}, 1000);
   await expect(bounded.run(parsePath(''), LEVELS.tree)).rejects.toMatchObject({ code: 'listing-too-large' });
 });
 

@@ -1,13 +1,13 @@
 /** Many jobs, while pilots and the server are killed and pilots are suspended past their leases. */
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { addResource, jobClient } from '../grid.ts';
 import { noise } from '../jobs.ts';
-import { SEED, scratchFolder, spawnServer, writeFiles } from '../server/harness.ts';
+import { SEED, scratchFolder, spawnServer } from '../server/harness.ts';
+import { JOBS, ledgerJobs, wrongLedgers } from './ledgers.ts';
 
-const JOBS = Number(process.env.MIG_CHAOS_JOBS ?? 2000);
 const LEASE_MS = 2000;
 
 test(`${JOBS} jobs all end, and each output is published exactly once`, async () => {
@@ -17,16 +17,7 @@ test(`${JOBS} jobs all end, and each output is published exactly once`, async ()
   options.push('--port', new URL(server.client.url).port);
   const { home, data } = server;
   const jobs = jobClient(data.profile('admin'));
-  const names = Array.from({ length: JOBS }, (_, index) => `${index}`);
-  writeFiles(home, Object.fromEntries(names.map((name) => [`ledger/${name}`, 'start\n'])));
-
-  // A ledger is changed in place, so a second publication would show as a second line. Its twin must be of the same attempt.
-  const specs = names.map((name, index) => ({
-    commands: [`echo $MIG_LOCALJOBNAME | tee -a ledger/${name} twin`, `sleep 0.0${index % 10}`],
-    inputs: [{ from: `ledger/${name}` }],
-    outputs: [{ name: `ledger/${name}` }, { name: 'twin', to: `twins/${name}` }],
-    retries: 100,
-  }));
+  const specs = ledgerJobs(home);
   const ids = [];
   for (let at = 0; at < JOBS; at += 250)
     ids.push(...(await jobs.submit({ key: `chaos-batch-${at}`, jobs: specs.slice(at, at + 250) })).map(({ id }) => id));
@@ -65,14 +56,7 @@ test(`${JOBS} jobs all end, and each output is published exactly once`, async ()
   await havoc;
 
   expect(ended.filter(({ state }) => state !== 'FINISHED')).toEqual([]);
-  const read = (path: string) => readFileSync(join(home, path), 'utf8');
-  const wrong = names.filter((name, index) => {
-    const attempt = read(`job_output/${ids[index]}/${ids[index]}.stdout`);
-    return (
-      !/^.+\n$/.test(attempt) || read(`ledger/${name}`) !== `start\n${attempt}` || read(`twins/${name}`) !== attempt
-    );
-  });
-  expect(wrong).toEqual([]);
+  expect(wrongLedgers(home, ended)).toEqual([]);
   expect(readdirSync(join(home, 'twins'))).toHaveLength(JOBS);
   const repeated = ended.filter(({ attempts }) => attempts > 1).length;
   console.log({ jobs: JOBS, repeated, ...tally });

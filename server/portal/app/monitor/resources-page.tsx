@@ -37,7 +37,7 @@ const COLUMNS: Column<Pilot>[] = [
 ];
 
 function Resource({ resource, isManaged }: { resource: ResourceInfo; isManaged: boolean }): JSX.Element {
-  const { name, owner, groups, sandbox, minPrice, paused, pilots } = resource;
+  const { name, owner, groups, sandbox, minPrice, paused, pilots, problems } = resource;
   const cores = pilots.reduce((sum, { capacity }) => sum + capacity.cpus, 0);
   const notes = [
     pilots.length > 0 && `${counted(pilots.length, 'pilot')} with ${counted(cores, 'core')}`,
@@ -69,6 +69,11 @@ function Resource({ resource, isManaged }: { resource: ResourceInfo; isManaged: 
           keyOf={({ key }) => key}
         />
       )}
+      {problems.slice(0, MOST_PILOTS_LISTED).map((problem) => (
+        <p class="card-foot" key={problem}>
+          <Badge state="failed">Factory</Badge> {problem}
+        </p>
+      ))}
       {rows.length > MOST_PILOTS_LISTED && (
         <p class="card-foot muted">And {rows.length - MOST_PILOTS_LISTED} more. Those with a problem come first.</p>
       )}

@@ -1,0 +1,154 @@
+/** One Slurm entry, or one host of an ssh entry: its pilots, and how they have fared. */
+import { randomBytes } from 'node:crypto';
+import { messageOf } from '../../protocol/errors.ts';
+import type { Offer } from '../../protocol/jobs/pilot.ts';
+import { type Log, ORDERLY_EXIT } from '../pilot.ts';
+import { type Launcher, lastLines, type Standing } from './launcher.ts';
+import type { Launch, PlaceRecord } from './state.ts';
+
+const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [30_000, 30 * 60_000];
+/** A pilot that has been connected for so long shows that its place works. */
+const PROOF_MS = 60_000;
+const CONNECT_MS = 10 * 60_000;
+
+export interface PlaceParts {
+  name: string;
+  entry: string;
+  launcher: Launcher;
+  mostPilots: number;
+  record: PlaceRecord;
+  log: Log;
+  /** Stores the record. */
+  save(): void;
+}
+
+export class Place {
+  readonly name: string;
+  readonly record: PlaceRecord;
+  readonly launcher: Launcher;
+  private readonly parts: PlaceParts;
+  private standings = new Map<string, Standing>();
+  /** Why it is not known what has become of its pilots. */
+  private blindness?: string;
+
+  constructor(parts: PlaceParts) {
+    this.parts = parts;
+    [this.name, this.record, this.launcher] = [parts.name, parts.record, parts.launcher];
+  }
+
+  /** Those that the server has yet to hear from. */
+  get coming(): Launch[] {
+    return this.record.launches.filter(({ connectedSince, isWithdrawn }) => !connectedSince && !isWithdrawn);
+  }
+
+  get problem(): string | undefined {
+    const { trouble } = this.record;
+    const pause =
+      trouble && trouble.until > Date.now()
+        ? `. No pilot is started until ${new Date(trouble.until).toISOString()}`
+        : '';
+    return (
+      this.blindness ??
+      (trouble ? trouble.reason + pause : [...this.standings.values()].find(({ obstacle }) => obstacle)?.obstacle)
+    );
+  }
+
+  /** After trouble, one pilot at a time has to show that it is over. */
+  get hasRoom(): boolean {
+    const { trouble, launches } = this.record;
+    if (this.blindness || launches.length >= this.parts.mostPilots) return false;
+    return !trouble || (Date.now() >= trouble.until && !launches.some(({ startedAt }) => startedAt > trouble.at));
+  }
+
+  /** Learns what has become of its pilots. `connected` are those that the server knows, by label. */
+  async review(connected: Map<string, Offer>): Promise<void> {
+    const { record } = this;
+    for (const launch of record.launches) {
+      const offer = connected.get(launch.label);
+      if (offer) this.noteConnected(launch, offer);
+    }
+    try {
+      const unheard = record.launches.filter(({ label }) => !connected.has(label));
+      this.standings = unheard.length > 0 ? await this.launcher.survey(unheard.map(({ label }) => label)) : new Map();
+      for (const launch of unheard) await this.follow(launch, this.standings.get(launch.label));
+      this.blindness = undefined;
+    } catch (error) {
+      const blindness = `cannot see its pilots: ${messageOf(error).replace(/\.$/, '')}`;
+      if (blindness !== this.blindness) this.parts.log.warn(`${this.name}: ${blindness}`);
+      this.blindness = blindness;
+    }
+  }
+
+  async start(scriptFor: (label: string) => string): Promise<void> {
+    const launch = { label: `mig.${this.parts.entry}.${randomBytes(6).toString('hex')}`, startedAt: Date.now() };
+    this.record.launches.push(launch);
+    this.parts.save();
+    try {
+      await this.launcher.start(launch.label, scriptFor(launch.label));
+      this.parts.log.info(`${this.name}: started ${launch.label}`);
+    } catch (error) {
+      // It may have gone through all the same, so it stays on the list until it is seen to be gone.
+      Object.assign(launch, { isWithdrawn: true });
+      this.fail(launch, `cannot start a pilot: ${messageOf(error)}`);
+    }
+  }
+
+  /** Takes up to `count` pilots out of the queue, the newest first. */
+  async withdraw(count: number): Promise<void> {
+    const queued = this.coming.filter(({ label }) => this.standings.get(label)?.state === 'queued');
+    for (const launch of queued.reverse().slice(0, count)) {
+      launch.isWithdrawn = true;
+      this.parts.save();
+      await this.launcher.stop(launch.label, 'queued').then(
+        () => this.parts.log.info(`${this.name}: withdrew ${launch.label}, which is no longer needed`),
+        (error) => this.parts.log.warn(`${this.name}: cannot withdraw ${launch.label}: ${messageOf(error)}`),
+      );
+    }
+  }
+
+  private noteConnected(launch: Launch, offer: Offer): void {
+    launch.connectedSince ??= Date.now();
+    launch.isWithdrawn = false;
+    this.record.seen = { at: Date.now(), offer };
+    if (!offer.closed && Date.now() - launch.connectedSince >= PROOF_MS) this.succeed(launch);
+  }
+
+  private async follow(launch: Launch, standing: Standing | undefined): Promise<void> {
+    if (!standing) return this.bury(launch);
+    if (standing.state === 'queued') launch.isWithdrawn = false;
+    else launch.runningSince ??= Date.now();
+    if (launch.connectedSince || Date.now() - (launch.runningSince ?? Date.now()) < CONNECT_MS) return;
+    this.fail(launch, `a pilot has not reached the server in ${CONNECT_MS / 60_000} minutes`);
+    await this.launcher.stop(launch.label, 'running');
+  }
+
+  private async bury(launch: Launch): Promise<void> {
+    const { record, parts } = this;
+    const log = await this.launcher
+      .collect(launch.label)
+      .catch((error) => (launch.isWithdrawn ? '' : Promise.reject(error)));
+    record.launches = record.launches.filter((other) => other !== launch);
+    const wasProven =
+      Date.now() - (launch.connectedSince ?? Date.now()) >= PROOF_MS && !log.includes('mig: cannot run jobs');
+    if (log.includes(`mig pilot: ${ORDERLY_EXIT}`)) {
+      parts.log.info(`${this.name}: ${launch.label} has ended`);
+      this.succeed(launch);
+    } else if (wasProven) parts.log.warn(`${this.name}: ${launch.label} was lost: ${lastLines(log)}`);
+    else if (!launch.isWithdrawn)
+      this.fail(launch, `a pilot died as it started: ${lastLines(log) || 'it said nothing'}`);
+  }
+
+  private succeed({ startedAt }: Launch): void {
+    if (startedAt > (this.record.trouble?.at ?? 0)) this.record.trouble = undefined;
+  }
+
+  /** Pilots that were started together fail together, and count once. */
+  private fail({ startedAt }: Launch, cause: string): void {
+    const { trouble } = this.record;
+    if (trouble && startedAt <= trouble.at) return;
+    const [failures, at] = [(trouble?.failures ?? 0) + 1, Date.now()];
+    const until = at + Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS);
+    this.record.trouble = { failures, at, until, reason: cause.replace(/\.$/, '') };
+    this.parts.log.warn(`${this.name}: ${this.problem}`);
+  }
+}
