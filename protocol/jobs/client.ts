@@ -253,12 +253,12 @@ export class JobClient {
       stallMs: slow || once ? SLOW_REPLY_MS : undefined,
       ...(body && { headers: { 'content-type': 'application/json' }, body: Buffer.from(JSON.stringify(body)) }),
     };
-    return this.client.origin(this.server).persist(async () => {
+    return this.client.origin(this.server).persist(async (progressed) => {
       const parts: Buffer[] = [];
       let headers: Head['headers'] = {};
-      let [sent, size] = [false, 0];
+      let [sentAt, size] = [0, 0];
       try {
-        await this.client.send({ ...request, onSent: () => (sent = true) }, (head) => {
+        await this.client.send({ ...request, onSent: () => (sentAt = performance.now()) }, (head) => {
           headers = head.headers;
           return (bytes) => {
             parts.push(Buffer.from(bytes));
@@ -267,7 +267,11 @@ export class JobClient {
           };
         });
       } catch (error) {
-        if (!once || !sent || !(error instanceof Transient)) throw error;
+        // A server that held a wait for a while was there. Many such in a row are not one long outage.
+        const heldSeconds = sentAt && (performance.now() - sentAt) / 1000;
+        if (heldSeconds > 1 && heldSeconds < Number(query.wait) && error instanceof Transient && !error.status)
+          progressed();
+        if (!once || !sentAt || !(error instanceof Transient)) throw error;
         throw new MigError(
           'unconfirmed',
           `the server did not confirm this (${error.message}). See whether it was done before you repeat it`,

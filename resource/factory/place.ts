@@ -4,7 +4,7 @@ import { messageOf } from '../../protocol/errors.ts';
 import type { Offer } from '../../protocol/jobs/pilot.ts';
 import { type Log, ORDERLY_EXIT } from '../pilot.ts';
 import { type Launcher, lastLines, type Standing } from './launcher.ts';
-import type { Launch, PlaceRecord } from './state.ts';
+import type { Launch, PlaceRecord, Trouble } from './state.ts';
 
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [30_000, 30 * 60_000];
 /** A pilot that has been connected for so long shows that its place works. */
@@ -28,8 +28,6 @@ export class Place {
   readonly launcher: Launcher;
   private readonly parts: PlaceParts;
   private standings = new Map<string, Standing>();
-  /** Why it is not known what has become of its pilots. */
-  private blindness?: string;
 
   constructor(parts: PlaceParts) {
     this.parts = parts;
@@ -38,6 +36,7 @@ export class Place {
 
   /** Those that the server has yet to hear from. */
   get coming(): Launch[] {
+    if (this.record.trouble?.kind === 'sight') return [];
     return this.record.launches.filter(({ connectedSince, isWithdrawn }) => !connectedSince && !isWithdrawn);
   }
 
@@ -47,16 +46,13 @@ export class Place {
       trouble && trouble.until > Date.now()
         ? `. No pilot is started until ${new Date(trouble.until).toISOString()}`
         : '';
-    return (
-      this.blindness ??
-      (trouble ? trouble.reason + pause : [...this.standings.values()].find(({ obstacle }) => obstacle)?.obstacle)
-    );
+    return trouble ? trouble.reason + pause : [...this.standings.values()].find(({ obstacle }) => obstacle)?.obstacle;
   }
 
   /** After trouble, one pilot at a time has to show that it is over. */
   get hasRoom(): boolean {
     const { trouble, launches } = this.record;
-    if (this.blindness || launches.length >= this.parts.mostPilots) return false;
+    if (launches.length >= this.parts.mostPilots) return false;
     return !trouble || (Date.now() >= trouble.until && !launches.some(({ startedAt }) => startedAt > trouble.at));
   }
 
@@ -67,15 +63,15 @@ export class Place {
       const offer = connected.get(launch.label);
       if (offer) this.noteConnected(launch, offer);
     }
+    // A host that refuses us may shut out those who keep trying.
+    if (record.trouble && record.trouble.kind !== 'death' && Date.now() < record.trouble.until) return;
     try {
       const unheard = record.launches.filter(({ label }) => !connected.has(label));
       this.standings = unheard.length > 0 ? await this.launcher.survey(unheard.map(({ label }) => label)) : new Map();
       for (const launch of unheard) await this.follow(launch, this.standings.get(launch.label));
-      this.blindness = undefined;
+      if (record.trouble?.kind === 'sight') record.trouble = undefined;
     } catch (error) {
-      const blindness = `cannot see its pilots: ${messageOf(error).replace(/\.$/, '')}`;
-      if (blindness !== this.blindness) this.parts.log.warn(`${this.name}: ${blindness}`);
-      this.blindness = blindness;
+      this.fail('sight', Infinity, `cannot see its pilots: ${messageOf(error)}`);
     }
   }
 
@@ -89,7 +85,7 @@ export class Place {
     } catch (error) {
       // It may have gone through all the same, so it stays on the list until it is seen to be gone.
       Object.assign(launch, { isWithdrawn: true });
-      this.fail(launch, `cannot start a pilot: ${messageOf(error)}`);
+      this.fail('start', Infinity, `cannot start a pilot: ${messageOf(error)}`);
     }
   }
 
@@ -118,7 +114,7 @@ export class Place {
     if (standing.state === 'queued') launch.isWithdrawn = false;
     else launch.runningSince ??= Date.now();
     if (launch.connectedSince || Date.now() - (launch.runningSince ?? Date.now()) < CONNECT_MS) return;
-    this.fail(launch, `a pilot has not reached the server in ${CONNECT_MS / 60_000} minutes`);
+    this.fail('death', launch.startedAt, `a pilot has not reached the server in ${CONNECT_MS / 60_000} minutes`);
     await this.launcher.stop(launch.label, 'running');
   }
 
@@ -135,7 +131,7 @@ export class Place {
       this.succeed(launch);
     } else if (wasProven) parts.log.warn(`${this.name}: ${launch.label} was lost: ${lastLines(log)}`);
     else if (!launch.isWithdrawn)
-      this.fail(launch, `a pilot died as it started: ${lastLines(log) || 'it said nothing'}`);
+      this.fail('death', launch.startedAt, `a pilot died as it started: ${lastLines(log) || 'it said nothing'}`);
   }
 
   private succeed({ startedAt }: Launch): void {
@@ -143,12 +139,12 @@ export class Place {
   }
 
   /** Pilots that were started together fail together, and count once. */
-  private fail({ startedAt }: Launch, cause: string): void {
+  private fail(kind: Trouble['kind'], startedAt: number, cause: string): void {
     const { trouble } = this.record;
     if (trouble && startedAt <= trouble.at) return;
     const [failures, at] = [(trouble?.failures ?? 0) + 1, Date.now()];
     const until = at + Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS);
-    this.record.trouble = { failures, at, until, reason: cause.replace(/\.$/, '') };
+    this.record.trouble = { kind, failures, at, until, reason: cause.replace(/\.$/, '') };
     this.parts.log.warn(`${this.name}: ${this.problem}`);
   }
 }

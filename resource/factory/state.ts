@@ -14,9 +14,18 @@ export interface Launch {
   isWithdrawn?: boolean;
 }
 
+export interface Trouble {
+  /** A pilot could not be started, or died, or the place could not be asked about its pilots. */
+  kind: 'start' | 'death' | 'sight';
+  reason: string;
+  failures: number;
+  at: number;
+  until: number;
+}
+
 export interface PlaceRecord {
   launches: Launch[];
-  trouble?: { failures: number; at: number; until: number; reason: string };
+  trouble?: Trouble;
   /** What its latest pilot turned out to offer. */
   seen?: { at: number; offer: Offer };
 }

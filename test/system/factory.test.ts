@@ -123,13 +123,14 @@ test(
       writeFileSync(at('known hosts'), `[127.0.0.1]:${port} ${readFileSync(at(`${key}.pub`))}`);
     mkdirSync(at('remote'));
     // Only this sshd sees an account that can log in.
-    writeFileSync(at('passwd'), `nobody:*:65534:65534::${at('remote')}:/bin/sh\n`);
+    writeFileSync(at('passwd'), `pilot:NP:65534:65534::${at('remote')}:/bin/sh\n`);
     const settings = [
       'ListenAddress=127.0.0.1',
       `Port=${port}`,
       `HostKey=${at('host')}`,
       `AuthorizedKeysFile="${at('my key.pub')}"`,
       'StrictModes=no',
+      'AuthenticationMethods=publickey',
       'PidFile=none',
     ];
     execFileSync('chown', ['-R', 'nobody:', site.factoryHome]);
@@ -147,7 +148,7 @@ test(
     ]);
     await expect.poll(() => sshd.log, SLOWLY).toContain('Server listening');
     const entry = (name: string) =>
-      `[entry.${name}]\nlauncher = "ssh"\nhosts = ["127.0.0.1:${deadPort}", "nobody@127.0.0.1:${port}"]\nknown-hosts = "known hosts"\nidentity = "my key"\nidle = "5s"\n`;
+      `[entry.${name}]\nlauncher = "ssh"\nhosts = ["127.0.0.1:${deadPort}", "pilot@127.0.0.1:${port}"]\nknown-hosts = "known hosts"\nidentity = "my key"\nidle = "5s"\n`;
 
     const ids = await site.submitReaders(20);
     pin('other');
@@ -155,7 +156,7 @@ test(
     expect(existsSync(at('remote/.local'))).toBe(false);
 
     pin('host');
-    expect((await site.once(entry('lab'))).log).toMatch(/nobody@127.0.0.1:\d+: started/);
+    expect((await site.once(entry('lab'))).log).toMatch(/pilot@127.0.0.1:\d+: started/);
     await expect.poll(async () => (await site.resource()).pilots, SLOWLY).toHaveLength(1);
     expect(commandLines()).not.toContain(site.token);
     await expectRightReads(site, ids);
