@@ -1,38 +1,31 @@
 /** The server's life: lock the data folder, finish interrupted commits, listen, tidy up, and stop gracefully. */
 
-import { randomUUID, type X509Certificate } from 'node:crypto';
-import { existsSync, mkdirSync } from 'node:fs';
+import type { X509Certificate } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import type { Server as TlsServer } from 'node:https';
 import { DEFAULT_CIPHERS, type SecureContextOptions } from 'node:tls';
 import { type LevelWithSilent, type Logger, pino } from 'pino';
 import { MigError } from '../protocol/errors.ts';
 import { Address, type AddressOptions } from './address.ts';
 import { buildApp } from './app.ts';
-import { editAccounts, LiveAccounts } from './auth/accounts.ts';
-import { Authenticator } from './auth/authenticator.ts';
+import { editAccounts } from './auth/accounts.ts';
 import { Authority } from './auth/authority.ts';
 import { readAuthorities } from './auth/credentials.ts';
 import { type CertificateFiles, readOwnCertificate } from './auth/own-certificate.ts';
 import { provideProfile } from './auth/profiles.ts';
 import { prepareTls } from './auth/tls.ts';
-import { Directions } from './cluster/directions.ts';
+import { requireCoherentMount } from './cluster/coherence.ts';
 import { Locks } from './cluster/locks.ts';
-import { type Channel, Peers } from './cluster/peers.ts';
 import { pulseOf } from './cluster/pulse.ts';
-import { BEAT_MS, Roster } from './cluster/roster.ts';
-import { WorkerChannel } from './cluster/worker-channel.ts';
+import { BEAT_MS } from './cluster/roster.ts';
 import { DataFolder } from './data-folder.ts';
-import { openPaired } from './db/pairing.ts';
-import { OpenFiles } from './files/open-files.ts';
 import { drain, listen, trackSockets } from './http/listening.ts';
-import { Throttle } from './http/throttle.ts';
-import { Grid, TICK_MS } from './jobs/grid.ts';
-import { type JobSettings, withDefaults } from './jobs/settings.ts';
+import { TICK_MS } from './jobs/grid.ts';
+import type { JobSettings } from './jobs/settings.ts';
 import { clearOut, prepareLocalResource } from './jobs/upkeep.ts';
-import { Metrics } from './metrics.ts';
-import { History, SAMPLE_MS } from './portal/history.ts';
-import type { Services, Site } from './services.ts';
-import { Homes } from './store/homes.ts';
+import { openServices } from './open-services.ts';
+import { SAMPLE_MS } from './portal/history.ts';
+import type { Site } from './services.ts';
 import { keepFreedMemory } from './system/linux.ts';
 
 export interface ServerOptions extends AddressOptions, Partial<JobSettings> {
@@ -108,71 +101,13 @@ export function checkOptions(options: ServerOptions): { address: Address; foreig
   return { address, foreignAuthorities };
 }
 
-type AtClose = (cleanup: Cleanup) => void;
-
-async function channelFor({ database, workerOf }: ServerOptions, log: Logger): Promise<Channel | undefined> {
-  if (database) return new (await import('./cluster/postgres-channel.ts')).PostgresChannel(database, log);
-  return workerOf ? new WorkerChannel() : undefined;
-}
-
-/** All that routes work with, but for what depends on the certificates. */
-async function openServices(
-  options: ServerOptions,
-  {
-    data,
-    locks,
-    log,
-    site,
-    foreignAuthorities,
-  }: { data: DataFolder; locks: Locks; log: Logger; site: Site; foreignAuthorities: X509Certificate[] },
-  atClose: AtClose,
-): Promise<Services> {
-  const peers = new Peers(log, await channelFor(options, log));
-  const roster = new Roster(peers, options.workerOf ?? randomUUID());
-  const database = await openPaired(data, options.database, { isInUse: !locks.isAlone, onOutage: () => peers.doubt() });
-  atClose(() => database.close());
-  const accounts = new LiveAccounts(data);
-  atClose(() => accounts.close());
-  const files = new OpenFiles();
-  atClose(() => files.close());
-  const metrics = new Metrics(peers, roster);
-  const authenticator = new Authenticator(data, accounts, foreignAuthorities);
-  const homes = new Homes(data, locks);
-  atClose(() => homes.idle());
-  await peers.open();
-  atClose(() => peers.close());
-  atClose(() => roster.leave());
-
-  const { gates } = homes;
-  const [seat, settings] = [locks.takeSeat(), withDefaults(options)];
-  const grid = await Grid.open({
-    data,
-    database,
-    locks,
-    peers,
-    roster,
-    seat,
-    accounts,
-    authenticator,
-    gates,
-    homes,
-    log,
-    settings,
-  });
-  atClose(() => grid.close());
-  metrics.gauge('mig_staged_bytes', 'Bytes in unfinished uploads.', () => homes.stagedBytes);
-  metrics.gauge('mig_queued_jobs', 'Jobs that wait for a pilot.', () => grid.queue.size);
-  metrics.gauge('mig_running_jobs', 'Jobs that a pilot has been given.', () => grid.attempts.size);
-  metrics.gauge('mig_pilots', 'Pilots heard from within a lease.', () => grid.pilots.size);
-  const bandwidth = { sent: new Throttle(options.maxBandwidth), received: new Throttle(options.maxBandwidth) };
-  const [directions, history] = [new Directions(roster), new History(grid, metrics)];
-  return { accounts, authenticator, bandwidth, data, directions, files, gates, grid, history, homes, metrics, site };
-}
+export type AtClose = (cleanup: Cleanup) => void;
 
 async function start(options: ServerOptions, atClose: AtClose): Promise<Omit<RunningServer, 'close'>> {
   const { address, foreignAuthorities } = checkOptions(options);
   const log = pino({ level: options.logLevel ?? 'info' }, process.stderr);
   const data = DataFolder.create(options.data);
+  if (options.database) requireCoherentMount(data.root, readFileSync('/proc/self/mounts', 'utf8'));
   if (!options.workerOf) atClose(data.lock(options.database ? 'shared' : 'exclusive'));
   const locks = new Locks(data, Boolean(options.database ?? options.workerOf));
   atClose(() => locks.close());
@@ -193,7 +128,7 @@ async function start(options: ServerOptions, atClose: AtClose): Promise<Omit<Run
   const { authenticator, grid, history, homes, metrics } = services;
 
   if (grid.peers.isShared) {
-    const pulse = pulseOf(services, options.maxBandwidth);
+    const pulse = pulseOf(services);
     pulse();
     atClose(repeat(log, BEAT_MS, pulse));
   }

@@ -43,6 +43,10 @@ export class Postgres {
     }
   }
 
+  get pid(): number {
+    return this.server?.child.pid ?? 0;
+  }
+
   async start(): Promise<void> {
     this.server = this.launch('postgres', '-D', '.', '-h', '127.0.0.1', '-p', `${this.port}`, '-k', '');
     await this.server.until(() => this.client('pg_isready').then(Boolean, () => false));

@@ -14,6 +14,12 @@ const SYSTEM_FOLDERS = ['/usr/sbin', '/sbin'];
 /** Seconds on the clock that the workload program also reads. */
 export const now = (): number => Number(process.hrtime.bigint()) / 1e9;
 
+export async function secondsOf(work: () => Promise<unknown>): Promise<number> {
+  const began = now();
+  await work();
+  return now() - began;
+}
+
 export function findProgram(name: string): string | undefined {
   const folders = [...(process.env.PATH ?? '').split(delimiter), ...SYSTEM_FOLDERS];
   return folders.map((folder) => join(folder, name)).find((path) => existsSync(path));

@@ -49,9 +49,9 @@ export function ownServer(lab: Lab, scheme: Scheme = 'https'): Promise<OwnServer
   });
 }
 
-export function clientFor(lab: Lab, profile: Profile): HttpClient {
+export function clientFor(lab: Lab, profile: Profile, patienceMs = PATIENCE_MS): HttpClient {
   const notify = (message: string): void => lab.progress(message);
-  return new HttpClient({ profile, patienceMs: PATIENCE_MS, notify, signal: lab.interrupted });
+  return new HttpClient({ profile, patienceMs, notify, signal: lab.interrupted });
 }
 
 /** A real server has been up for long. Without this, whichever set-up came first would wait for its code to compile. */

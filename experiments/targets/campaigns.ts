@@ -1,15 +1,10 @@
 /** The queue at scale. Each measurement has a new server of its own, on loopback with HTTPS. */
 import { randomUUID } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { JobClient } from '../../protocol/jobs/client.ts';
-import { loadProfile } from '../../protocol/profile.ts';
-import { MIG } from '../lab/installation.ts';
-import type { Lab } from '../lab/lab.ts';
-import { now } from '../lab/processes.ts';
-import { clientFor } from '../lab/server.ts';
-import { SimulatedPilot } from '../lab/simulated-pilots.ts';
+import { type OwnGrid, submitApart, withGrid } from '../lab/own-grid.ts';
+import { now, secondsOf } from '../lab/processes.ts';
+import type { SimulatedPilot } from '../lab/simulated-pilots.ts';
 import { median } from '../report/statistics.ts';
 import { alternate, atMost, type Bench, type Check, type Target, within } from './target.ts';
 
@@ -19,53 +14,11 @@ const CLAIMS = 100;
 /** A long run is measured in so many parts. */
 const PARTS = 10;
 
-interface Grid {
-  data: string;
-  api: JobClient;
-  mig(...words: string[]): Promise<string>;
-  apiOf(user: string): JobClient;
-  newPilot(): SimulatedPilot;
-  residentBytes(): number;
+function residentBytes({ servers: [server] }: OwnGrid): number {
+  return 1024 * Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${server?.pid}/status`, 'utf8'))?.[1]);
 }
 
-function withGrid<T>(lab: Lab, work: (grid: Grid) => Promise<T>): Promise<T> {
-  return lab.inNewFolder(async (data) => {
-    const server = lab.processes.start([...MIG, 'serve', '--data', data, '--port', '0', '--log-level', 'warn']);
-    const over = new AbortController();
-    setMaxListeners(0, over.signal);
-    const apiOf = (user: string): JobClient => {
-      const profile = loadProfile(join(data, 'profiles', user));
-      const client = clientFor(lab, profile);
-      over.signal.addEventListener('abort', () => client.close());
-      return new JobClient(client, profile.url);
-    };
-    try {
-      await server.nextLine();
-      const [api, env] = [apiOf('admin'), { MIG_PROFILE: join(data, 'profiles/admin') }];
-      const [{ token }, profile] = [await api.addResource({ name: 'simulated' }), loadProfile(env.MIG_PROFILE)];
-      return await work({
-        data,
-        api,
-        apiOf,
-        mig: (...words) => lab.processes.run([...MIG, ...words], { env }),
-        newPilot: () => new SimulatedPilot(profile, token, over.signal),
-        residentBytes: () =>
-          1024 * Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${server.child.pid}/status`, 'utf8'))?.[1]),
-      });
-    } finally {
-      over.abort();
-      await server.stop();
-    }
-  });
-}
-
-async function secondsOf(work: () => Promise<unknown>): Promise<number> {
-  const began = now();
-  await work();
-  return now() - began;
-}
-
-async function submitSweep({ api }: Grid, to: number): Promise<string> {
+async function submitSweep({ api }: OwnGrid, to: number): Promise<string> {
   return (
     await api.submitCampaign(
       { steps: { sweep: { commands: ['echo {n}'], each: { n: { from: 1, to } } } } },
@@ -74,16 +27,7 @@ async function submitSweep({ api }: Grid, to: number): Promise<string> {
   ).id;
 }
 
-async function submitApart({ api }: Grid, count: number): Promise<void> {
-  for (let start = 0; start < count; start += CAMPAIGN_JOBS) {
-    const jobs = Array.from({ length: Math.min(CAMPAIGN_JOBS, count - start) }, (_, n) => ({
-      commands: [`echo ${start + n}`],
-    }));
-    await api.submit({ key: randomUUID(), jobs });
-  }
-}
-
-function claimOn(grid: Grid): () => Promise<number> {
+function claimOn(grid: OwnGrid): () => Promise<number> {
   const pilot = grid.newPilot();
   return async () => {
     const began = now();
@@ -99,7 +43,7 @@ function compared(quantity: string, { short, long }: Record<'short' | 'long', nu
 }
 
 /** How many of the campaign's jobs start between another user's submission and the start of that job. */
-async function jobsAhead(grid: Grid): Promise<number> {
+async function jobsAhead(grid: OwnGrid): Promise<number> {
   await grid.mig('user', 'add', 'other', '--data', grid.data);
   const [pilot, other] = [grid.newPilot(), grid.apiOf('other')];
   const [single] = await other.submit({ key: randomUUID(), jobs: [{ commands: ['true'] }] });
@@ -112,7 +56,7 @@ async function jobsAhead(grid: Grid): Promise<number> {
 
 function withTwoQueues(
   bench: Bench,
-  work: (short: Grid, long: Grid, length: number) => Promise<Check[]>,
+  work: (short: OwnGrid, long: OwnGrid, length: number) => Promise<Check[]>,
 ): Promise<Check[]> {
   const length = Math.max(SHORT_QUEUE, bench.scaled(LONG_QUEUE));
   return withGrid(bench.lab, (short) => withGrid(bench.lab, (long) => work(short, long, length)));
@@ -193,7 +137,7 @@ export const CAMPAIGN_TARGETS: Target[] = [
         const claims = await alternate(bench, claimsFor(bench), { short: claimOn(short), long: claimOn(long) });
         return [
           compared('claiming a job', claims),
-          { quantity: "the server's memory", unit: 'bytes', values: [long.residentBytes()] },
+          { quantity: "the server's memory", unit: 'bytes', values: [residentBytes(long)] },
         ];
       }),
   },
@@ -203,7 +147,7 @@ export const CAMPAIGN_TARGETS: Target[] = [
     measure: (bench) =>
       withGrid(bench.lab, async (grid) => {
         const part = bench.scaled(LONG_RUN / PARTS);
-        const pilots = Array.from({ length: PILOTS }, grid.newPilot);
+        const pilots = Array.from({ length: PILOTS }, () => grid.newPilot());
         for (const pilot of pilots) await pilot.ask();
         await submitSweep(grid, part * PARTS);
         const [rates, memory] = [[] as number[], [] as number[]];
@@ -213,7 +157,7 @@ export const CAMPAIGN_TARGETS: Target[] = [
             await pilot.complete(await pilot.claim());
             if (++completed % part > 0) continue;
             rates.push(part / (now() - since));
-            memory.push(grid.residentBytes());
+            memory.push(residentBytes(grid));
             since = now();
             bench.lab.progress(`${bench.id}: ${rates.length} of ${PARTS}`);
           }

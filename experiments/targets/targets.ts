@@ -10,6 +10,7 @@ import { select } from '../select.ts';
 import { CAMPAIGN_TARGETS } from './campaigns.ts';
 import { COST_TARGETS } from './costs.ts';
 import { JOB_TARGETS } from './jobs.ts';
+import { OPERATION_TARGETS } from './operations.ts';
 import { PROGRAM_TARGETS } from './programs.ts';
 import { READ_TARGETS } from './reads.ts';
 import { SERVER_TARGET } from './server.ts';
@@ -22,6 +23,7 @@ export const TARGETS = [
   ...COST_TARGETS,
   ...JOB_TARGETS,
   ...CAMPAIGN_TARGETS,
+  ...OPERATION_TARGETS,
   SERVER_TARGET,
   ...PROGRAM_TARGETS,
 ];

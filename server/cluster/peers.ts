@@ -18,6 +18,8 @@ export interface Channel {
   /** `rejoined` is called after a break. */
   open(hear: (text: string) => void, rejoined: () => void): Promise<void>;
   send(text: string): Promise<void>;
+  /** Whether others seem to be listening, apart from what the data folder's locks say. */
+  hasCompany?(): Promise<boolean>;
   close(): Promise<void>;
 }
 

@@ -7,6 +7,7 @@ import type { Channel } from './peers.ts';
 
 /** A payload must be under 8,000 bytes. Those of one transaction arrive together and in order. */
 const PIECE_LETTERS = 7900;
+const SESSION_NAME = 'mig news';
 const RECONNECT_MS = 250;
 /** Heartbeats go out each second, so this finds a connection that has died in silence. */
 const SILENCE_MS = 15_000;
@@ -51,6 +52,14 @@ export class PostgresChannel implements Channel {
     }
   }
 
+  async hasCompany(): Promise<boolean> {
+    const others = await this.#client?.query(
+      'select from pg_stat_activity where datname = current_database() and application_name = $1 and pid <> pg_backend_pid()',
+      [SESSION_NAME],
+    );
+    return Boolean(others?.rowCount);
+  }
+
   async close(): Promise<void> {
     const client = this.#client;
     [this.#isClosed, this.#client] = [true, undefined];
@@ -72,7 +81,7 @@ export class PostgresChannel implements Channel {
     });
     try {
       await client.connect();
-      await client.query('set synchronous_commit = off; listen mig');
+      await client.query(`set application_name = '${SESSION_NAME}'; set synchronous_commit = off; listen mig`);
       if (this.#isClosed) throw new Error('the server is stopping');
     } catch (error) {
       void client.end();

@@ -1,10 +1,14 @@
 /** What a process does at each heartbeat: say how it stands, and adjust to how the others do. */
 import { performance } from 'node:perf_hooks';
 import type { Services } from '../services.ts';
+import type { Standing } from './roster.ts';
 
-export function pulseOf({ grid, metrics, directions, bandwidth }: Services, maxBandwidth?: number): () => void {
+const BUSY = 0.8;
+
+export function pulseOf({ grid, metrics, directions, bandwidth }: Services): () => void {
   let before = { sent: 0, received: 0, time: performance.eventLoopUtilization() };
   const { roster, unfinished } = grid;
+  const ownPart = bandwidth.sent.rate;
   return () => {
     const now = { sent: metrics.sentBytes, received: metrics.receivedBytes, time: performance.eventLoopUtilization() };
     roster.beat({
@@ -15,14 +19,13 @@ export function pulseOf({ grid, metrics, directions, bandwidth }: Services, maxB
     });
     before = now;
     directions.update();
-    if (!maxBandwidth) return;
-    // A worker gets what its siblings have left unused, and at least an equal part.
+    if (!bandwidth.sent.isCapped) return;
+    // The busy workers divide what the others have left of their parts.
     for (const direction of ['sent', 'received'] as const) {
-      const used = roster.siblings.map((sibling) => sibling[direction]);
-      const equalPart = maxBandwidth / (used.length + 1);
-      const busy = used.filter((bytes) => bytes > equalPart / 2).length;
-      const modest = used.reduce((sum, bytes) => (bytes > equalPart / 2 ? sum : sum + bytes), 0);
-      bandwidth[direction].rate = (maxBandwidth - modest) / (busy + 1);
+      const isBusy = (standing: Standing): boolean => standing[direction] > BUSY * ownPart;
+      const [busy, modest] = [roster.siblings.filter(isBusy), roster.siblings.filter((sibling) => !isBusy(sibling))];
+      const unused = modest.reduce((sum, sibling) => sum + ownPart - sibling[direction], 0);
+      bandwidth[direction].rate = ownPart + (isBusy(roster.own) ? unused / (busy.length + 1) : 0);
     }
   };
 }

@@ -1,6 +1,8 @@
 /** Moving, backing up and upgrading an installation on PostgreSQL. */
+import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { requireCoherentMount } from '../../server/cluster/coherence.ts';
 import { Database } from '../../server/db/database.ts';
 import { gridWith } from '../grid.ts';
 import { noise } from '../jobs.ts';
@@ -101,4 +103,21 @@ test('servers are replaced one by one under a running job, and commands find one
   expect((await second.ended).status).toBe(0);
   expect((await mig(['wait', id], { env })).status).toBe(0);
   expect((await third.client.get('out')).body).toEqual(noise(8 << 20).subarray(-100));
+});
+
+test('a server on a copy of the folder is refused', async () => {
+  const [{ data }, copy] = [await serve(), scratchFolder()];
+  cpSync(data.root, copy, { recursive: true });
+  await expect(serve({ data: copy, database: await databaseFor(data.root) })).rejects.toThrow('its locks do not show');
+});
+
+test('NFS is refused where it caches attributes or keeps locks to itself', () => {
+  const check = (options: string) => () =>
+    requireCoherentMount(
+      '/my data/mig',
+      `/dev/a / ext4 rw 0 0\nh:/x /my\\040data nfs4 rw,${options} 0 0\n/dev/b /my ext4 rw 0 0\n`,
+    );
+  expect(check('local_lock=none')).toThrow('mount /my data with actimeo=0');
+  expect(check('acregmin=0,acregmax=0,acdirmin=0,acdirmax=0,local_lock=all')).toThrow('local_lock=none');
+  expect(check('acregmin=0,acregmax=0,acdirmin=0,acdirmax=0,local_lock=none')).not.toThrow();
 });

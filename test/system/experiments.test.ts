@@ -47,7 +47,7 @@ test("a user's command is measured, unless its output varies", async () => {
 
 test('the real programs, the job pipeline and the server are measured', async () => {
   for (const program of ['curl', 'sqlite3', 'samtools', 'h5import', 'h5dump', 'zip', 'unzip', 'wrk']) need(program);
-  const only = ['sqlite', 'samtools', 'hdf5', 'unzip', 'tar', 'jobs', 'server'];
+  const only = ['sqlite', 'samtools', 'hdf5', 'unzip', 'tar', 'jobs', 'server', 'control', 'cost', 'cap'];
   const options = ['--only', only.join(), '--scale', '0.01', '--repeats', '1', '--no-peers'];
   const rows: { id: string; median: number }[] = await rowsOf(new Bench(), 'targets', 'targets', ...options);
   for (const wanted of only) expect(rows.find(({ id }) => id.startsWith(wanted))?.median).toBeGreaterThan(0);
