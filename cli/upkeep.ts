@@ -1,8 +1,9 @@
 /** Backing up, restoring, and moving to PostgreSQL. */
+import { MigError, messageOf } from '../protocol/errors.ts';
 import { backUp, restore } from '../server/backup/backup.ts';
 import { readConfig, readFlags } from '../server/config.ts';
 import { DataFolder } from '../server/data-folder.ts';
-import { moveToPostgres } from '../server/db/move.ts';
+import { moveToPostgres, requireUnused } from '../server/db/move.ts';
 
 export interface Flags {
   config?: string;
@@ -27,9 +28,16 @@ export async function backup(folder: string, flags: Flags): Promise<void> {
 
 export async function restoreBackup(folder: string, flags: Flags): Promise<void> {
   const { data, database } = settingsOf(flags);
+  if (database) await requireUnused(database);
   const { at, jobs } = await restore(folder, data);
   console.log(`Restored the homes, the accounts and ${jobs} jobs as of ${at} in ${data}.`);
-  if (database) await moveDatabase(database, flags);
+  if (!database) return;
+  await moveDatabase(database, flags).catch((error) => {
+    throw new MigError(
+      'bad-option',
+      `${messageOf(error)}. The jobs are in SQLite; "mig move-database" finishes the work`,
+    );
+  });
 }
 
 export async function moveDatabase(url: string, flags: Flags): Promise<void> {

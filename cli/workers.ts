@@ -54,7 +54,8 @@ export async function startWorkers(given: ServerOptions): Promise<RunningServer>
   };
   const replaceAfter = (pauseMs: number): void => {
     const replace = (): Promise<void> =>
-      startWorker(options).then(
+      // The local pilot has outlived the worker, and keeps its jobs.
+      startWorker({ ...options, isReplacement: true }).then(
         ({ worker }) => keepAlive(worker),
         (error) => {
           console.error(`mig: ${error.message}`);

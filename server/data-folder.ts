@@ -1,7 +1,10 @@
-import { mkdirSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, realpathSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { MigError, messageOf } from '../protocol/errors.ts';
 import { tryLock } from './system/linux.ts';
+
+/** In a folder that `mig restore` has not finished. */
+export const RESTORE_MARK = 'restoring';
 
 /** Where everything lives in a server's data folder. */
 export class DataFolder {
@@ -81,6 +84,12 @@ export class DataFolder {
 
 /** A command run as root would leave private files that the server cannot read. False if there are no accounts yet. */
 function requireOwnership(root: string): boolean {
+  if (existsSync(join(root, RESTORE_MARK))) {
+    throw new MigError(
+      'bad-data-folder',
+      `${root} is being restored; if that was interrupted, empty it and restore again`,
+    );
+  }
   let owner: number | undefined;
   try {
     owner = statSync(join(root, 'accounts.json'), { throwIfNoEntry: false })?.uid;

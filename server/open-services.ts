@@ -21,6 +21,9 @@ import type { AtClose, ServerOptions } from './serve.ts';
 import type { Services, Site } from './services.ts';
 import { Homes } from './store/homes.ts';
 
+const OLDER_SERVERS =
+  'other servers use this data folder with an older version of the database; for an upgrade stop them all first';
+
 async function channelFor({ database, workerOf }: ServerOptions, log: Logger): Promise<Channel | undefined> {
   if (database) return new (await import('./cluster/postgres-channel.ts')).PostgresChannel(database, log);
   return workerOf ? new WorkerChannel() : undefined;
@@ -41,7 +44,10 @@ export async function openServices(
   const channel = await channelFor(options, log);
   const peers = new Peers(log, channel);
   const roster = new Roster(peers, options.workerOf ?? randomUUID());
-  const database = await openPaired(data, options.database, { isInUse: !locks.isAlone, onOutage: () => peers.doubt() });
+  const database = await openPaired(data, options.database, {
+    refusal: locks.isAlone ? undefined : OLDER_SERVERS,
+    onOutage: () => peers.doubt(),
+  });
   atClose(() => database.close());
   const accounts = new LiveAccounts(data);
   atClose(() => accounts.close());

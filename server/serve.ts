@@ -48,6 +48,8 @@ export interface ServerOptions extends AddressOptions, Partial<JobSettings> {
   workers?: number;
   /** Set for a worker: the same for all of one server. Their parent has locked the data folder. */
   workerOf?: string;
+  /** It takes the place of a worker that has died. */
+  isReplacement?: boolean;
   /** Bytes of files a second, in each direction. */
   maxBandwidth?: number;
 }
@@ -133,7 +135,7 @@ async function start(options: ServerOptions, atClose: AtClose): Promise<Omit<Run
     atClose(repeat(log, BEAT_MS, pulse));
   }
   const { localSlots: slots = 0, keepUploadsMs = DAY_MS } = options;
-  const token = slots > 0 ? await prepareLocalResource(grid, isAlone) : undefined;
+  const token = slots > 0 ? await prepareLocalResource(grid, isAlone && !options.isReplacement) : undefined;
   // After the grid has opened, since old receipts may say how jobs ended.
   const tidy = (): Promise<void> =>
     homes.tidy(keepUploadsMs, (user, err) => log.error({ user, err }, 'cannot finish a commit or clear old uploads'));

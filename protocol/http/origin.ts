@@ -237,11 +237,13 @@ export class Origin {
     this.requests++;
     this.busy.add(connection);
     try {
+      let isWorthKeeping = true;
       await connection.send(request, (head) => {
-        this.route.hear(connection.dialer, head);
+        isWorthKeeping = this.route.hear(connection.dialer, head);
         return receiver(head);
       });
       this.limit = Math.min(MAX_CONNECTIONS, this.limit + 1 / this.limit);
+      if (!isWorthKeeping) connection.close();
       if (connection.isOpen) this.offer(connection);
     } finally {
       this.busy.delete(connection);

@@ -46,9 +46,10 @@ export class Route {
     return isLasting && this.dialers.some((other) => !this.hopeless.has(other)) ? new Transient(error.message) : error;
   }
 
-  hear(dialer: Dialer, { status, headers }: Head): void {
-    if (!this.profile) return;
-    const [listed, advised] = [headers[SERVERS_HEADER], headers[MOVE_HEADER]];
+  /** False if the connection should not be used again: behind a balancer, a new one may reach a better server. */
+  hear(dialer: Dialer, { status, headers }: Head): boolean {
+    if (!this.profile) return true;
+    const [listed, advised] = [headers[SERVERS_HEADER] ?? this.profile.servers?.join(' '), headers[MOVE_HEADER]];
     const said = `${dialer.address.origin} ${listed}`;
     if (listed && status < 400 && dialer === this.current && said !== this.heard) {
       this.heard = said;
@@ -60,6 +61,7 @@ export class Route {
     }
     if (ELSEWHERE_STATUSES.has(status)) this.leave(dialer);
     else if (advised) this.current = this.dialers.find(({ address }) => address.origin === advised) ?? this.current;
+    return !ELSEWHERE_STATUSES.has(status);
   }
 
   private leave(dialer: Dialer): void {

@@ -8,6 +8,8 @@ const text = z
   .max(8192)
   .regex(/^[^\0]*$/, NO_NUL);
 const count = z.number().int().positive();
+/** It is part of a key in the database. */
+export const MOST_PROJECT_LETTERS = 255;
 const MAX_LIST = 100_000;
 /** In the language of docs/expressions.md. */
 export const expressionText = text;
@@ -30,7 +32,7 @@ export const jobSpecSchema = z.strictObject({
     .max(255)
     .regex(/^[^\p{Cc}/]*$/u, 'must not hold a slash or a control character')
     .optional(),
-  project: text.optional(),
+  project: text.max(MOST_PROJECT_LETTERS).optional(),
   /** Lines for one shell. */
   commands: z
     .array(

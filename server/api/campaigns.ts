@@ -1,7 +1,7 @@
 /** /api/campaigns, and what the command line needs in order to submit and name them. */
 import { z } from 'zod';
-import { onCampaign } from '../campaigns/calls.ts';
-import { type CampaignRecord, campaignId, summaryOfCampaign } from '../campaigns/campaign.ts';
+import { onCampaign, summaryInList } from '../campaigns/calls.ts';
+import { type CampaignRecord, campaignId } from '../campaigns/campaign.ts';
 import { findCampaign, listCampaigns, noSuchCampaign, readPlan } from '../campaigns/records.ts';
 import { submitCampaign } from '../campaigns/submit.ts';
 import { Refusal } from '../errors.ts';
@@ -61,13 +61,7 @@ export const campaignOperations: Operation[] = [
     async handle({ grid, caller, query: { state, user, limit, ...filter } }) {
       const owner = ownerFilter(caller, user);
       const found = await listCampaigns(grid.database.sql, { ...filter, owner, states: state, limit: limit + 1 });
-      const campaigns = await Promise.all(
-        found
-          .slice(0, limit)
-          .map((record) =>
-            hasEnded(record.state) ? summaryOfCampaign(record) : onCampaign(grid, 'summarise', record.id),
-          ),
-      );
+      const campaigns = await Promise.all(found.slice(0, limit).map((record) => summaryInList(grid, record)));
       return { campaigns, next: found.length > limit ? campaigns.at(-1)?.id : undefined };
     },
   }),

@@ -2,9 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import { TLSSocket } from 'node:tls';
 import { parse, serialize } from 'cookie';
 
-/** Cookies know no ports, so the port in the name keeps two servers on one host apart. */
-function cookieName({ socket }: IncomingMessage): string {
-  return `${socket instanceof TLSSocket ? '__Host-' : ''}mig-${socket.localPort}`;
+/** Cookies know no ports, so the port in the name keeps two grids on one host apart. It is the browser's, not ours. */
+function cookieName({ socket, headers }: IncomingMessage): string {
+  const [port = ''] = /(?<=:)\d+$/.exec(headers.host ?? '') ?? [];
+  return `${socket instanceof TLSSocket ? '__Host-' : ''}mig-${port}`;
 }
 
 export function sessionIn(request: IncomingMessage): string | undefined {

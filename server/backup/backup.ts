@@ -2,13 +2,13 @@
  * A backup is a data folder with its jobs in SQLite, as it was at one instant. Files are copied while the servers go
  * on. Changes to homes then wait while a second pass catches up and a snapshot of the database begins.
  */
-import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs';
-import { join, relative, resolve } from 'node:path';
+import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync } from 'node:fs';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { z } from 'zod';
 import { MigError } from '../../protocol/errors.ts';
 import { editAccounts } from '../auth/accounts.ts';
 import { Locks } from '../cluster/locks.ts';
-import { DataFolder } from '../data-folder.ts';
+import { DataFolder, RESTORE_MARK } from '../data-folder.ts';
 import { copyDatabase } from '../db/copy.ts';
 import { Database } from '../db/database.ts';
 import { openPaired } from '../db/pairing.ts';
@@ -16,17 +16,34 @@ import { isWithin } from '../files/paths.ts';
 import { writePrivateFile } from '../system/durable.ts';
 import { syncFileSystem } from '../system/linux.ts';
 import { formatStored, readStored } from '../system/stored-json.ts';
-import { Mirror } from './mirror.ts';
+import { Mirror, tallyOf } from './mirror.ts';
 
 /** Written last, so a backup without it is incomplete. */
 const LABEL = 'backup.json';
-const labelSchema = z.object({ version: z.literal(1), at: z.string(), jobs: z.int() });
+const labelSchema = z.object({
+  version: z.literal(1),
+  at: z.string(),
+  jobs: z.int(),
+  entries: z.int(),
+  bytes: z.int(),
+});
 
 export type Label = z.infer<typeof labelSchema>;
 
+const OTHER_VERSION =
+  'the job database is of an older version, which a backup must not upgrade; back up with that version';
+
+/** Also for a path that does not exist yet. */
+function realPlaceOf(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(realPlaceOf(dirname(resolve(path))), basename(path));
+}
+
 function claimEmptyFolder(folder: string): void {
-  if (existsSync(folder) && readdirSync(folder).some((name) => name !== 'lost+found')) {
-    throw new MigError('exists', `${folder} is not empty; name a new folder`);
+  if (
+    existsSync(folder) &&
+    (!statSync(folder).isDirectory() || readdirSync(folder).some((name) => name !== 'lost+found'))
+  ) {
+    throw new MigError('exists', `${folder} is not an empty folder; name a new folder`);
   }
   mkdirSync(folder, { recursive: true, mode: 0o700 });
 }
@@ -44,20 +61,13 @@ export async function backUp(
   folder: string,
 ): Promise<Label & { leftOut: string[] }> {
   const homes = (): string[] => readdirSync(data.homes).map((user) => data.home(user));
-  if (
-    [
-      data.root,
-      ...homes()
-        .filter(existsSync)
-        .map((home) => realpathSync(home)),
-    ].some((part) => isWithin(part, resolve(folder)))
-  ) {
+  if ([data.root, ...homes()].some((part) => isWithin(realPlaceOf(part), realPlaceOf(folder)))) {
     throw new MigError('bad-option', `${folder} is inside what is to be backed up; name a folder elsewhere`);
   }
   const locks = new Locks(data, true);
   const databases: Database[] = [];
   try {
-    const source = await openPaired(data, url, { isInUse: !locks.isAlone });
+    const source = await openPaired(data, url, { refusal: OTHER_VERSION });
     databases.push(source);
     claimEmptyFolder(folder);
     const copy = DataFolder.create(join(folder, 'data'));
@@ -92,7 +102,7 @@ export async function backUp(
 
     await databases.pop()?.close();
     await syncFileSystem(folder);
-    const label: Label = { version: 1, at, jobs };
+    const label: Label = { version: 1, at, jobs, ...(await tallyOf(copy.root)) };
     await writePrivateFile(join(folder, LABEL), formatStored(label));
     return { ...label, leftOut: [...mirror.leftOut] };
   } finally {
@@ -102,18 +112,23 @@ export async function backUp(
 }
 
 export async function restore(folder: string, root: string): Promise<Label> {
-  const label = readStored(join(folder, LABEL), labelSchema);
+  const [label, source] = [readStored(join(folder, LABEL), labelSchema), join(folder, 'data')];
   if (!label) throw new MigError('bad-file', `${folder} has no ${LABEL}, so it is not a complete backup`);
-  if (isWithin(realpathSync(folder), resolve(root)))
+  const { entries, bytes } = await tallyOf(source);
+  if (entries !== label.entries || bytes !== label.bytes) {
+    throw new MigError(
+      'bad-file',
+      `${source} has been changed: it has ${entries} files and folders with ${bytes} bytes, and was made with ${label.entries} and ${label.bytes}`,
+    );
+  }
+  if (isWithin(realPlaceOf(folder), realPlaceOf(root)))
     throw new MigError('bad-option', `${root} is inside the backup; name a folder elsewhere`);
   claimEmptyFolder(root);
+  await writePrivateFile(join(root, RESTORE_MARK), '');
   const mirror = new Mirror();
-  // The accounts come last: without them, nothing takes this for a data folder.
-  const parts = readdirSync(join(folder, 'data')).filter((name) => name !== 'accounts.json');
-  for (const part of [...parts, 'accounts.json']) {
-    if (part === 'accounts.json') await syncFileSystem(root);
-    await mirror.copy(join(folder, 'data', part), join(root, part));
-  }
+  for (const part of readdirSync(source)) await mirror.copy(join(source, part), join(root, part));
+  await syncFileSystem(root);
+  rmSync(join(root, RESTORE_MARK));
   await syncFileSystem(root);
   return label;
 }

@@ -2,18 +2,21 @@
  * One server at a time runs a campaign, and any other passes requests about it on to that one. If it dies meanwhile,
  * the asker takes the campaign over, so each of these must be safe to repeat.
  */
+
+import { codeOf } from '../../protocol/errors.ts';
 import type { CampaignDetail, CampaignSummary } from '../../protocol/jobs/campaign/api.ts';
 import { NOT_MINE, type Topic } from '../cluster/peers.ts';
 import { Refusal } from '../errors.ts';
 import type { Grid } from '../jobs/grid.ts';
-import { campaignId, detailOfCampaign, summaryOfCampaign } from './campaign.ts';
+import { hasEnded } from '../jobs/job.ts';
+import { type CampaignRecord, campaignId, countsOf, detailOfCampaign, summaryOfCampaign } from './campaign.ts';
 import { claimPaths } from './claims.ts';
 import { cancelCampaign, freezeCampaign, openJobsOf, thawCampaign } from './control.ts';
 import { explainCampaign } from './explain.ts';
 import { noSuchCampaign, readSteps, requireCampaign } from './records.ts';
 import { resumeCampaign } from './resume.ts';
 
-const PATIENCE_MS = 45_000;
+const [PATIENCE_MS, LIST_PATIENCE_MS] = [45_000, 500];
 
 async function describe({ campaigns, database }: Grid, id: number): Promise<CampaignDetail> {
   const stored = campaigns.live.has(id)
@@ -72,10 +75,11 @@ export async function onCampaign<Name extends keyof Calls>(
   name: Name,
   id: number,
   argument?: Parameters<Calls[Name]>[2],
+  patienceMs = PATIENCE_MS,
 ): Promise<Awaited<ReturnType<Calls[Name]>>> {
   type Result = Awaited<ReturnType<Calls[Name]>>;
   const request = { name, id, argument };
-  const deadline = Date.now() + PATIENCE_MS;
+  const deadline = Date.now() + patienceMs;
   const isOver = (): boolean => Date.now() > deadline || grid.isStopping || !grid.peers.isConnected;
   do {
     const result = await attend(grid, request);
@@ -88,4 +92,17 @@ export async function onCampaign<Name extends keyof Calls>(
     if (answers.length > 0) return answers[0] as Result;
   } while (!isOver());
   throw new Refusal('no-answer', `the server that runs campaign ${campaignId({ id })} did not answer; try again`);
+}
+
+/** One server that hangs must not hold up a list of all campaigns. */
+export async function summaryInList(grid: Grid, record: CampaignRecord): Promise<CampaignSummary> {
+  if (hasEnded(record.state)) return summaryOfCampaign(record);
+  try {
+    return await onCampaign(grid, 'summarise', record.id, undefined, LIST_PATIENCE_MS);
+  } catch (error) {
+    if (codeOf(error) !== 'no-answer') throw error;
+    const counts = countsOf(await readSteps(grid.database.sql, record.id));
+    const reason = 'the server that runs it did not answer, so these counts may be old';
+    return summaryOfCampaign({ ...record, course: { ...record.course, counts, reason } });
+  }
 }

@@ -1,4 +1,5 @@
 /** The campaigns that have not ended. They hear of their jobs' changes here, and are stored through here. */
+import { LRUCache } from 'lru-cache';
 import type { JobState } from '../../protocol/jobs/api.ts';
 import type { NOT_MINE, Topic } from '../cluster/peers.ts';
 import type { Sql } from '../db/database.ts';
@@ -27,6 +28,7 @@ import {
   awaitWriters,
   findCampaign,
   findCampaigns,
+  hasSecondStep,
   loadCampaign,
   pendingCampaignIds,
   updateCampaign,
@@ -44,6 +46,10 @@ export class Campaigns {
   readonly #custody?: Custody;
   readonly #turns = new Turns<number>();
   readonly #stored = batched((ids: number[]) => findCampaigns(this.#grid.database.sql, ids));
+  readonly #severalSteps = new LRUCache<number, boolean>({
+    max: 10_000,
+    fetchMethod: (id) => hasSecondStep(this.#grid.database.sql, id),
+  });
   readonly #woken = new Set<number>();
   /** By the id of the job or campaign that they wait for. */
   readonly #followers = new Map<string, Set<number>>();
@@ -96,13 +102,12 @@ export class Campaigns {
   /** Starts one that has just been stored, and waits until its first jobs are in the queue. */
   async begin(campaign: LiveCampaign): Promise<void> {
     const { id } = campaign.record;
-    const start = async (): Promise<void> => {
+    // Where there are other servers, one of them may have taken it on already, so only what is stored counts.
+    if (!this.#custody) {
       this.add(campaign);
       this.wake(id);
-      await this.#turns.take(id, async () => {});
-    };
-    if (!this.#custody) await start();
-    else if (!this.#custody.has(id)) await this.#custody.during(id, start);
+    }
+    await this.attend(id, () => this.#turns.take(id, async () => {}));
   }
 
   /** After news may have been missed. */
@@ -144,6 +149,11 @@ export class Campaigns {
         setTimeout(() => this.wake(id), PAUSE_AFTER_TROUBLE_MS).unref();
       })
       .finally(() => hasBegun || this.#woken.delete(id));
+  }
+
+  async hasSeveralSteps(id: number): Promise<boolean> {
+    const size = this.live.get(id)?.steps.size;
+    return size === undefined ? ((await this.#severalSteps.fetch(id)) ?? true) : size > 1;
   }
 
   /** Whether the job's campaign keeps it from starting. */

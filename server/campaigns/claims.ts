@@ -22,21 +22,17 @@ interface Publisher {
   step: string;
   item: number;
   paths: string[];
-  hasWildcards: boolean;
 }
 
 export async function claimOutputs(grid: Grid, { job: { place }, spec }: Attempt, paths: string[]): Promise<void> {
   const hasWildcards = spec.outputs.some(({ name, literal }) => !literal && hasWildcard(name));
-  if (place) await onCampaign(grid, 'claim', place.campaign, { ...place, paths, hasWildcards });
+  if (!place || !(hasWildcards || (await grid.campaigns.hasSeveralSteps(place.campaign)))) return;
+  await onCampaign(grid, 'claim', place.campaign, { ...place, paths });
 }
 
-export async function claimPaths(
-  grid: Grid,
-  id: number,
-  { step, item, paths, hasWildcards }: Publisher,
-): Promise<void> {
+export async function claimPaths(grid: Grid, id: number, { step, item, paths }: Publisher): Promise<void> {
   const campaign = grid.campaigns.live.get(id);
-  if (!campaign || (campaign.steps.size === 1 && !hasWildcards)) return;
+  if (!campaign) return;
   const claim = { campaign: id, step, item, round: campaign.step(step).progress.round };
   // A path can be longer than a key in PostgreSQL.
   const byDigest = new Map(paths.map((path) => [hash('sha256', path, 'base64'), path]));

@@ -83,6 +83,10 @@ export async function readPlan(sql: Sql, campaign: number): Promise<CampaignSpec
   return JSON.parse(row.spec);
 }
 
+export async function hasSecondStep(sql: Sql, campaign: number): Promise<boolean> {
+  return (await sql.selectFrom('steps').select('name').where('campaign', '=', campaign).limit(2).execute()).length > 1;
+}
+
 export async function readSteps(sql: Sql, campaign: number): Promise<StepRecord[]> {
   const query = sql.selectFrom('steps').select('record').where('campaign', '=', campaign).orderBy('position');
   return (await query.execute()).map(({ record }) => JSON.parse(record));

@@ -13,19 +13,18 @@ interface Waiter {
 }
 
 export interface Opening {
-  /** Other servers are running, and would not know a newer schema. */
-  isInUse?: boolean;
+  /** Why an older schema must not be upgraded now. */
+  refusal?: string;
+  /** The same for one that is empty. */
+  refusalIfEmpty?: string;
   onOutage?: () => void;
 }
 
-async function migrate({ sql, kind }: Engine, isInUse: boolean): Promise<void> {
+async function migrate({ sql, kind }: Engine, { refusal, refusalIfEmpty }: Opening): Promise<void> {
   const migrator = new Migrator({ db: sql, provider: { getMigrations: async () => migrationsFor(kind) } });
-  if (isInUse && (await migrator.getMigrations()).some(({ executedAt }) => !executedAt)) {
-    throw new MigError(
-      'busy',
-      'other servers use this data folder, with another database or an older version of it; give all the same --database, and for an upgrade stop them all first',
-    );
-  }
+  const done = (await migrator.getMigrations()).map(({ executedAt }) => executedAt !== undefined);
+  const reason = (!done.includes(true) && refusalIfEmpty) || (done.includes(false) && refusal);
+  if (reason) throw new MigError('bad-option', reason);
   const { error } = await migrator.migrateToLatest();
   if (error) throw error;
 }
@@ -41,17 +40,17 @@ export class Database {
   }
 
   /** `place` is a file, or a postgres:// URL. */
-  static async open(place: string, { isInUse = false, onOutage }: Opening = {}): Promise<Database> {
+  static async open(place: string, opening: Opening = {}): Promise<Database> {
     let engine: Engine | undefined;
     try {
       engine = place.startsWith('/')
         ? (await import('./sqlite.ts')).openSqlite(place)
-        : (await import('./postgres.ts')).openPostgres(place, onOutage);
-      await migrate(engine, isInUse);
+        : (await import('./postgres.ts')).openPostgres(place, opening.onOutage);
+      await migrate(engine, opening);
       return new Database(engine);
     } catch (error) {
       await engine?.close();
-      if (codeOf(error) === 'busy') throw error;
+      if (codeOf(error) === 'bad-option') throw error;
       const isAway = codeOf(error) === 'no-database';
       const cause = isAway ? (error as Error).cause : error;
       const advice = isAway

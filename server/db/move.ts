@@ -3,7 +3,15 @@ import { MigError } from '../../protocol/errors.ts';
 import type { DataFolder } from '../data-folder.ts';
 import { copyDatabase } from './copy.ts';
 import { Database } from './database.ts';
-import { pair, readMark } from './pairing.ts';
+import { pair, pairIdIn, readMark } from './pairing.ts';
+
+const USED = 'this database has been used for a grid; make a new one, or drop it and make it again';
+
+export async function requireUnused(url: string): Promise<void> {
+  const database = await Database.open(url);
+  const pairId = await pairIdIn(database.sql).finally(() => database.close());
+  if (pairId !== undefined) throw new MigError('bad-option', USED);
+}
 
 /** Takes a folder's jobs from SQLite to an unused PostgreSQL database. If it is interrupted, SQLite stays in use. */
 export async function moveToPostgres(data: DataFolder, url: string): Promise<{ jobs: number; database: string }> {

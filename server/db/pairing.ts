@@ -57,12 +57,13 @@ export async function openPaired(data: DataFolder, url: string | undefined, open
   if (!mark?.isSettled && existsSync(data.jobDatabase)) {
     throw mismatch(`${data.root} keeps its jobs in SQLite; "mig move-database" takes them to PostgreSQL`);
   }
-  const database = await Database.open(url, opening);
+  const wrongOne = mark?.isSettled
+    ? `this database does not hold the jobs of ${data.root}, which went to ${mark.database}`
+    : undefined;
+  const database = await Database.open(url, { ...opening, refusalIfEmpty: wrongOne });
   try {
     if (!mark?.isSettled) await pair(data, database);
-    else if ((await pairIdIn(database.sql)) !== mark.id) {
-      throw mismatch(`${database.engine.name} does not hold the jobs of ${data.root}, which went to ${mark.database}`);
-    }
+    else if ((await pairIdIn(database.sql)) !== mark.id) throw mismatch(wrongOne as string);
     return database;
   } catch (error) {
     await database.close();

@@ -3,6 +3,7 @@ import { sql as raw } from 'kysely';
 import type { Cost } from '../../protocol/jobs/api.ts';
 import type { UsageKey, UsageRow } from '../../protocol/jobs/campaign/api.ts';
 import type { Statistics } from '../../protocol/jobs/pilot.ts';
+import { MOST_PROJECT_LETTERS } from '../../protocol/jobs/spec.ts';
 import type { Sql } from '../db/database.ts';
 import { prepared } from '../db/prepared.ts';
 import { priceOf } from '../scheduling/prices.ts';
@@ -45,7 +46,15 @@ export async function addUsage(
   cost: Cost,
   seat: number,
 ): Promise<void> {
-  await addToSums(sql, { day: isoTime(changedAt).slice(0, 10), owner, project, resource, seat, ...cost });
+  // A sweep's values can make a project longer than its pattern.
+  await addToSums(sql, {
+    day: isoTime(changedAt).slice(0, 10),
+    owner,
+    project: project.slice(0, MOST_PROJECT_LETTERS),
+    resource,
+    seat,
+    ...cost,
+  });
 }
 
 export type UsageFilter = Partial<Record<'since' | 'until' | 'owner' | 'project' | 'resource', string>>;

@@ -1,6 +1,8 @@
 /** Each step of a job on another server than the one before. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Campaigns } from '../../server/campaigns/campaigns.ts';
+import { noise } from '../jobs.ts';
 import { bodyOf, PATIENTLY } from '../server/grid-harness.ts';
 import { writeFiles } from '../server/harness.ts';
 import { at, twoServers } from './harness.ts';
@@ -144,3 +146,30 @@ test('a campaign is steered from any server, and goes on when its own has left',
 async function frozen({ admin }, id: string): Promise<number> {
   return (await admin.call('GET', `jobs?campaign=${id}&state=frozen`)).jobs.length;
 }
+
+test('a campaign that ran to its end while its submitter was stalled is not run again', async () => {
+  const { a, b } = await twoServers();
+  const { begin } = Campaigns.prototype;
+  const stall = vi.spyOn(Campaigns.prototype, 'begin').mockImplementationOnce(async function (campaign) {
+    const pilot = await b.addPilot();
+    await b.admin.call('GET', 'campaigns/c1');
+    await pilot.run();
+    await b.admin.call('GET', 'campaigns/c1?wait=60');
+    return begin.call(this, campaign);
+  });
+  onTestFinished(() => stall.mockRestore());
+  await a.admin.call('POST', 'campaigns', { campaign: { steps: { only: { commands: ['true'] } } } });
+  expect((await a.admin.call('GET', 'jobs')).jobs).toMatchObject([{ state: 'FINISHED' }]);
+});
+
+test('the longest project and output path fit the keys of the database', async () => {
+  const { a } = await twoServers();
+  const letters = (count: number, seed: number) => noise(count, seed).toString('base64url').slice(0, count);
+  expect((await a.admin.offer({ project: letters(256, 0) })).outcome).toBe('400 bad-job');
+  const path = Array.from({ length: 12 }, (_, seed) => letters(250, seed)).join('/');
+  const only = { commands: ['true'], project: '語'.repeat(255), outputs: [{ name: `${path}/*` }] };
+  await a.admin.call('POST', 'campaigns', { campaign: { steps: { only } } });
+  const pilot = await a.addPilot();
+  const assignment = await pilot.take();
+  expect((await pilot.finish(assignment, await pilot.stage(assignment, { [`${path}/f`]: 'x' }))).outcome).toBe('200');
+});

@@ -1,13 +1,13 @@
 /** Moving, backing up and upgrading an installation on PostgreSQL. */
+
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { requireCoherentMount } from '../../server/cluster/coherence.ts';
-import { Database } from '../../server/db/database.ts';
 import { gridWith } from '../grid.ts';
 import { noise } from '../jobs.ts';
 import { bodyOf, gridAt, PATIENTLY } from '../server/grid-harness.ts';
-import { databaseFor, mig, scratchFolder, serve, spawnServer } from '../server/harness.ts';
+import { databaseFor, mig, scratchFolder, serve, spawnServer, undoLastMigration } from '../server/harness.ts';
 import { at, twoServers } from './harness.ts';
 
 async function everything({ admin }) {
@@ -45,6 +45,7 @@ test('one command moves an installation from SQLite, with its jobs under way, an
 
   const [backup, restored] = [join(scratchFolder(), 'backup'), join(scratchFolder(), 'data')];
   expect((await mig(['backup', backup, '--data', data, '--database', url])).stdout).toContain('1205 jobs');
+  expect((await mig(['restore', backup, '--data', restored, '--database', url])).stderr).toContain('has been used');
   expect((await mig(['restore', backup, '--data', restored, '--database', await databaseFor(restored)])).status).toBe(
     0,
   );
@@ -63,10 +64,7 @@ test('a database that cannot be used is named without its password', async () =>
 
 test('a server does not change the tables under others', async () => {
   const { a, b, another } = await twoServers();
-  const database = await Database.open(await databaseFor(a.data.root));
-  await database.sql.schema.dropIndex('attempts_running').execute();
-  await database.sql.deleteFrom('kysely_migration').where('name', '=', '004-running-attempts').execute();
-  await database.close();
+  await undoLastMigration(await databaseFor(a.data.root));
   await expect(another()).rejects.toThrow('for an upgrade stop them all first');
   await Promise.all([a.close(), b.close()]);
   expect(await (await another()).admin.submit()).toBe('1');

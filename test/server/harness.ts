@@ -19,6 +19,7 @@ import { inject, onTestFinished } from 'vitest';
 import type { Commit, Entry, FileChange, Piece } from '../../protocol/files.ts';
 import { addUser, type NewUser } from '../../server/auth/users.ts';
 import { DataFolder } from '../../server/data-folder.ts';
+import { Database } from '../../server/db/database.ts';
 import { type ServerOptions, startServer } from '../../server/serve.ts';
 
 const MIG = fileURLToPath(new URL('../../bin/mig.js', import.meta.url));
@@ -183,6 +184,14 @@ export async function databaseFor(data: string): Promise<string | undefined> {
   if (isThere.rowCount === 0) await client.query(`create database ${name}`);
   await client.end();
   return server + name;
+}
+
+/** Makes a database look like that of the version before. */
+export async function undoLastMigration(place: string): Promise<void> {
+  const database = await Database.open(place);
+  await database.sql.schema.dropIndex('attempts_running').execute();
+  await database.sql.deleteFrom('kysely_migration').where('name', '=', '004-running-attempts').execute();
+  await database.close();
 }
 
 function siteOf(root: string, url: string): Site {

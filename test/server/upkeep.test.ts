@@ -1,4 +1,5 @@
 /** Backups, upgrades, renewals and the cap on bandwidth. */
+import { execFileSync } from 'node:child_process';
 import {
   chmodSync,
   cpSync,
@@ -15,12 +16,11 @@ import {
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { addUser } from '../../server/auth/users.ts';
-import { Database } from '../../server/db/database.ts';
 import { Throttle } from '../../server/http/throttle.ts';
 import { gridWith } from '../grid.ts';
 import { Desk, md5, noise } from '../jobs.ts';
 import { bodyOf, gridAt, startGrid } from './grid-harness.ts';
-import { Client, MiB, mig, scratchFolder, serve, writeFiles } from './harness.ts';
+import { Client, MiB, mig, scratchFolder, serve, undoLastMigration, writeFiles } from './harness.ts';
 
 async function backUpAndRestore(root: string): Promise<string> {
   const [backup, restored] = [join(scratchFolder(), 'backup'), join(scratchFolder(), 'data')];
@@ -93,8 +93,8 @@ test('nothing is overwritten by a backup or a restore, and half a backup is refu
     'inside what is to be backed up',
   );
   expect((await mig(['backup', backup, '--data', data.root])).status).toBe(0);
-  expect((await mig(['backup', backup, '--data', data.root])).stderr).toContain('is not empty');
-  expect((await mig(['restore', backup, '--data', data.root])).stderr).toContain('is not empty');
+  expect((await mig(['backup', backup, '--data', data.root])).stderr).toContain('is not an empty folder');
+  expect((await mig(['restore', backup, '--data', data.root])).stderr).toContain('is not an empty folder');
   rmSync(join(backup, 'backup.json'));
   expect((await mig(['restore', backup, '--data', join(scratchFolder(), 'new')])).stderr).toContain(
     'not a complete backup',
@@ -108,10 +108,7 @@ test('a job runs on through an upgrade that changes the tables', async () => {
   const id = await grid.submit(commands, { inputs: [{ from: 'big' }] });
   await grid.printed(id, 'ready');
   await grid.close();
-  const database = await Database.open(grid.data.jobDatabase);
-  await database.sql.schema.dropIndex('attempts_running').execute();
-  await database.sql.deleteFrom('kysely_migration').where('name', '=', '004-running-attempts').execute();
-  await database.close();
+  await undoLastMigration(grid.data.jobDatabase);
 
   await serve({ data: grid.data.root, port: Number(new URL(grid.client.url).port) });
   await grid.jobs.signal(id, 'USR1');
@@ -155,4 +152,32 @@ test('bytes are unharmed by a cap', async () => {
   writeFiles(home, { f: noise(5 * MiB) });
   await new Desk({ MIG_PROFILE: data.profile('admin') }).run(['-i', 'f', '-o', 'g'], 'cat f > g');
   expect(md5(readFileSync(join(home, 'g')))).toBe(md5(noise(5 * MiB)));
+});
+
+test('folders that are nested deeper than a path can say are backed up, and a backup that lacks a file is refused', async () => {
+  const { data, client } = await serve();
+  const deep = Array(11).fill('n'.repeat(240)).join('/');
+  for (const top of ['a', 'b']) await client.put(`${top}/${deep}/file`, top);
+  await client.outcome('POST', `b?move=a/${deep}/b`);
+  const backup = join(scratchFolder(), 'backup');
+  const restored = join(scratchFolder(), 'data');
+  // Node cannot remove them.
+  onTestFinished(() => void execFileSync('rm', ['-rf', backup, data.home('admin')]));
+  expect((await mig(['backup', backup, '--data', data.root])).stderr).toBe('');
+  expect((await mig(['restore', backup, '--data', restored])).stderr).toBe('');
+  const copy = await serve({ data: restored });
+  await copy.client.outcome('POST', `a/${deep}/b?move=b`);
+  expect((await copy.client.get(`b/${deep}/file`)).text).toBe('b');
+  rmSync(join(backup, 'data/accounts.json'));
+  expect((await mig(['restore', backup, '--data', scratchFolder()])).stderr).toContain('has been changed');
+});
+
+test('a backup does not upgrade the database, nor go into a home by way of a link', async () => {
+  const { data, close } = await serve();
+  await close();
+  const link = join(scratchFolder(), 'link');
+  symlinkSync(data.root, link);
+  expect((await mig(['backup', `${link}/home/admin/b`, '--data', link])).stderr).toContain('inside what is to be');
+  await undoLastMigration(data.jobDatabase);
+  expect((await mig(['backup', scratchFolder(), '--data', link])).stderr).toContain('back up with that version');
 });
