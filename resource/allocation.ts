@@ -19,9 +19,11 @@ export function parseTimeLeft(text: string): number | undefined {
     : undefined;
 }
 
-/** These variables stand for options, and would change which jobs the commands see. */
+/** These variables stand for options, and would change which jobs the commands make and see. */
 export function slurmEnvironment(): NodeJS.ProcessEnv {
-  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(SQUEUE|SCANCEL)_/.test(name)));
+  return Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(SQUEUE_|SCANCEL_|SBATCH_(CLUSTERS|WAIT|ARRAY_INX)$)/.test(name)),
+  );
 }
 
 function timeLeft(job: string): number | undefined {

@@ -22,7 +22,7 @@ const FAREWELL_MS = 3000;
 const MOST_REMEMBERED = 10_000;
 
 /** The last line of a pilot that has had no trouble, which its factory looks for. */
-export const ORDERLY_EXIT = 'exiting in good order';
+export const ORDERLY_EXIT = 'exiting in good order. Jobs taken:';
 
 export function timeForJobs(lifetimeMs: number): number {
   return lifetimeMs - Math.min(lifetimeMs / 10, LONGEST_MARGIN_MS);
@@ -35,6 +35,8 @@ export interface Log {
 
 /** Pulls jobs from the server and runs them, until it is drained, idle or out of time. */
 export class Pilot {
+  jobsTaken = 0;
+  hasBeenHeard = false;
   private readonly id = randomUUID();
   private readonly site: Site;
   private readonly log: Log;
@@ -84,7 +86,10 @@ export class Pilot {
     }
     this.leaving = true;
     const deadline = setTimeout(() => this.client.close(), this.isServerAway ? TICK_MS : FAREWELL_MS);
-    await post(this.client, this.pollUrl, { ...this.describe(), waitMs: 0, leaving: true }).catch(() => {});
+    await post(this.client, this.pollUrl, { ...this.describe(), waitMs: 0, leaving: true }).then(
+      () => (this.hasBeenHeard = true),
+      () => {},
+    );
     clearTimeout(deadline);
     await site.leave();
     if (this.failure) throw this.failure;
@@ -130,7 +135,8 @@ export class Pilot {
 
   private offer(): Offer {
     const busyCpus = [...this.attempts.values()].reduce((sum, { attempt }) => sum + attempt.assignment.needs.cpus, 0);
-    return this.site.offer(busyCpus, this.lastMoment && (this.lastMoment - performance.now()) / 1000);
+    const offer = this.site.offer(busyCpus, this.lastMoment && (this.lastMoment - performance.now()) / 1000);
+    return { ...offer, jobsTaken: this.jobsTaken };
   }
 
   private offerHasChanged(): boolean {
@@ -167,7 +173,7 @@ export class Pilot {
       latest = poll.sequence;
       try {
         const reply = await post<PollReply>(this.client, this.pollUrl, poll, poll.waitMs + LONGEST_WAIT_MS);
-        this.isServerAway = false;
+        [this.isServerAway, this.hasBeenHeard] = [false, true];
         if (performance.now() - began >= this.waitMs) this.waitMs = Math.min(LONGEST_WAIT_MS, this.waitMs * 1.02);
         return reply;
       } catch (error) {
@@ -219,6 +225,7 @@ export class Pilot {
   private take(assignment: Assignment): void {
     const { attempt: id, job, tenant } = assignment;
     this.remember(id);
+    this.jobsTaken++;
     const attempt = new Attempt(assignment, this.site);
     // Revoked jobs must be gone before their cores are used again, and one user's files before another's job starts.
     const inTheWay = [...this.attempts.values()].filter(

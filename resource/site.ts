@@ -28,6 +28,7 @@ import { AttemptFolder, JobProcess } from './job-process.ts';
 import { siteVariables, type Variables } from './job-script.ts';
 import type { Settings } from './settings.ts';
 
+export const UNFIT = 'cannot run jobs in';
 const FOLDER_PREFIX = 'mig-pilot.';
 const LEAST_FREE_BYTES = 64 * 1024 * 1024;
 /** The first version of Landlock forbids every move between folders, which jobs need. */
@@ -91,7 +92,7 @@ export class Site {
       this.machine ??= await describeMachine(trial);
       this.problem = undefined;
     } catch (error) {
-      this.problem = `cannot run jobs in ${this.settings.scratch}: ${messageOf(error)}`;
+      this.problem = `${UNFIT} ${this.settings.scratch}: ${messageOf(error)}`;
     }
     if (trial) await this.remove(trial);
   }

@@ -34,6 +34,7 @@ export async function start(options: PilotOptions): Promise<never> {
   log.info(`offering ${settings.slots} slots to ${settings.server.url}`);
   await pilot.run();
   if (settings.label && site.problem) throw new MigError('unfit', site.problem);
-  if (settings.label) warn(ORDERLY_EXIT);
+  if (settings.label && !pilot.hasBeenHeard) throw new MigError('unreachable', `${settings.server.url} never answered`);
+  if (settings.label) warn(`${ORDERLY_EXIT} ${pilot.jobsTaken}`);
   return process.exit(0);
 }

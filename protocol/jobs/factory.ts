@@ -9,11 +9,23 @@ export interface Enquiry {
   places: { name: string; offer: Offer; problem?: string }[];
 }
 
+/** The waiting jobs that one place could run. */
+export interface Waiting {
+  jobs: number;
+  /** How many would start them all at once. */
+  pilots: number;
+  longestMs: number;
+}
+
+export interface Connected {
+  offer: Offer;
+  silentMs: number;
+}
+
 export interface Demand {
-  /** For each place, the waiting jobs that it could run, and how many pilots would start them all at once. */
-  places: { jobs: number; pilots: number }[];
+  places: Waiting[];
   /** The resource's pilots that a factory has started. */
-  pilots: Offer[];
+  pilots: Connected[];
 }
 
 /** What `mig resource add --key-file` writes. */

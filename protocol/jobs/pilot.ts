@@ -29,6 +29,7 @@ export interface Offer {
   takesUntimed?: boolean;
   /** The name by which the factory that started it knows it. */
   label?: string;
+  jobsTaken?: number;
   /** Runtime environments that it offers itself, each with its own values for variables. */
   environments: Record<string, JobSpec['environment']>;
   /** Jobs of different users may run side by side. */

@@ -1,5 +1,5 @@
 /** The factory's file. docs/factory.md describes every setting. */
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { Command } from 'commander';
@@ -9,6 +9,7 @@ import { type FactoryKey, MOST_PLACES } from '../../protocol/jobs/factory.ts';
 import {
   duration,
   listOf,
+  quantity,
   readSettingsFile,
   requiredAnd,
   resolvePath,
@@ -17,11 +18,15 @@ import {
   text,
   whole,
 } from '../../protocol/settings.ts';
+import { parseDuration } from '../../protocol/units.ts';
+import { parseTimeLeft } from '../allocation.ts';
 import { describePilot, type PilotOptions } from '../options.ts';
 import { readSiteSettings, type SiteSettings } from '../settings.ts';
 
 const MINUTE_MS = 60_000;
 const MOST_CHECK_BYTES = 100_000;
+const OWN_SBATCH_OPTIONS =
+  /^(-[MaWtJoeDcNnpA]|--(clusters?|array|wait|wrap|time|job-name|output|error|chdir|mem|cpus-per-task|nodes|ntasks|partition|account)(=|$))/;
 const HOST = /^(?:(\w[\w.-]*)@)?(?:(\w[\w.-]*)|\[([a-f\d:]+)\])(?::(\d{1,5}))?$/i;
 
 export interface SshHost {
@@ -50,7 +55,7 @@ function checked<In, Out>(read: (value: In) => Out): (value: In, context: z.Refi
 
 function parseHost(typed: string): SshHost {
   const [, user, name, address, port] = HOST.exec(typed) ?? [];
-  if (!(name ?? address)) throw new Error(`takes [USER@]HOST[:PORT], not "${typed}"`);
+  if (!(name ?? address) || Number(port) > 65_535) throw new Error(`takes [USER@]HOST[:PORT], not "${typed}"`);
   return { typed, user, name: (name ?? address) as string, port };
 }
 
@@ -63,10 +68,31 @@ function parsePilotOptions(words: string[]): { words: string[]; settings: SiteSe
     const { operands, unknown } = command.parseOptions(words);
     const [stray] = [...operands, ...unknown];
     if (stray !== undefined) throw new Error(`"${stray}" is not one; write each word in quotes of its own`);
-    return { words, settings: readSiteSettings(command.opts<PilotOptions>()) };
+    const options = command.opts<PilotOptions>();
+    if (options.slots ?? options.memory ?? options.label ?? words.find((word) => word === '--')) {
+      throw new Error('leave out --slots, --memory, --label and --; the entry has "cores" and "memory"');
+    }
+    const { scratch, setup, expose, writable, hide } = options;
+    const relative = [scratch, setup, expose, writable, hide].flat().find((path) => path?.startsWith('/') === false);
+    if (relative !== undefined) throw new Error(`"${relative}" must be an absolute path; no shell reads these words`);
+    return { words, settings: readSiteSettings(options) };
   } catch (error) {
     throw new Error(`takes options of mig pilot: ${messageOf(error).replace(/^error: /, '')}`);
   }
+}
+
+function checkSbatchOptions(words: string[]): string[] {
+  const taken = words.find((word) => OWN_SBATCH_OPTIONS.test(word));
+  if (taken)
+    throw new Error(
+      `cannot have "${taken}", which the entry's other settings decide, or which would hide the pilots from squeue`,
+    );
+  return words;
+}
+
+/** Slurm's own way to write a time is understood too. */
+function fromSlurmTime(given: unknown): unknown {
+  return typeof given === 'string' && /^(\d+-)?\d+:\d\d:\d\d$/.test(given) ? `${parseTimeLeft(given)}ms` : given;
 }
 
 function readText(path: string): string {
@@ -94,6 +120,7 @@ const keySchema: z.ZodType<FactoryKey> = z.object({
 
 function readKey(path: string): FactoryKey & { path: string } {
   const content = readText(path);
+  if (statSync(path).mode & 0o077) throw new Error(`is open to others; run: chmod 600 ${path}`);
   try {
     return { ...keySchema.parse(JSON.parse(content)), path };
   } catch {
@@ -110,10 +137,12 @@ function schemaIn(folder: string) {
       return path;
     }),
   );
+  const words = listOf(
+    text.refine((word) => !/^--?[\w-]+\s/.test(word), 'takes each word in quotes of its own'),
+  ).default([]);
   const common = {
     memory: size.optional(),
     idle: duration.default(MINUTE_MS),
-    options: listOf(text).default([]),
     pilot: listOf(text).default([]).transform(checked(parsePilotOptions)),
     checks: listOf(path.transform(checked(readCheck))).default([]),
   };
@@ -121,7 +150,11 @@ function schemaIn(folder: string) {
     launcher: z.literal('slurm'),
     partition: text.optional(),
     account: text.optional(),
-    time: duration.refine((ms) => ms >= 2 * MINUTE_MS, 'takes "2m" or more'),
+    time: z.preprocess(
+      fromSlurmTime,
+      quantity(parseDuration, 2 * MINUTE_MS, 'takes a time of two minutes or more, such as "4h" or "04:00:00"'),
+    ),
+    options: words.transform(checked(checkSbatchOptions)),
     cores: whole(1, 4096).default(1),
     'max-pilots': whole(1, 100_000).default(10),
     'max-queued': whole(1, 100_000).default(10),
@@ -131,6 +164,7 @@ function schemaIn(folder: string) {
     launcher: z.literal('ssh'),
     hosts: listOf(text.transform(checked(parseHost))).refine((hosts) => hosts.length > 0, 'takes at least one host'),
     'known-hosts': existing,
+    options: words,
     identity: existing.optional(),
     cores: whole(1, 4096).optional(),
     'max-pilots': whole(1, 100_000).default(MOST_PLACES),
@@ -139,12 +173,18 @@ function schemaIn(folder: string) {
   const entry = z.preprocess(
     (given: { launcher?: unknown }) =>
       typeof given?.launcher === 'string' ? { ...given, launcher: given.launcher.trim().toLowerCase() } : given,
-    z.discriminatedUnion('launcher', [slurm, ssh], 'takes "slurm" or "ssh", in a section [entry.NAME]'),
+    z.discriminatedUnion(
+      'launcher',
+      [slurm, ssh],
+      'takes "slurm" or "ssh", in a section with a name, such as [entry.short]',
+    ),
   );
   return section({
     key: path.transform(checked(readKey)),
-    state: path.optional(),
-    interval: duration.default(15_000),
+    state: path
+      .refine((folder) => !folder.includes('\\'), 'cannot hold a backslash, which Slurm would drop')
+      .optional(),
+    interval: duration.refine((ms) => ms <= 60 * MINUTE_MS, 'takes an hour at most').default(15_000),
     entry: z
       .record(z.string(), entry, requiredAnd('must be sections such as [entry.short]'))
       .refine(

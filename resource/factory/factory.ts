@@ -1,10 +1,11 @@
 /** Keeps as many pilots coming as the waiting jobs need, within each entry's bounds. */
+import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeMachine } from '../../preload/machine.ts';
 import { codeOf, messageOf } from '../../protocol/errors.ts';
 import { parseAddress } from '../../protocol/http/address.ts';
 import { HttpClient } from '../../protocol/http/client.ts';
-import type { Demand, Enquiry } from '../../protocol/jobs/factory.ts';
+import type { Demand, Enquiry, Waiting } from '../../protocol/jobs/factory.ts';
 import type { Machine } from '../../protocol/jobs/pilot.ts';
 import { inParallel } from '../../protocol/parallel.ts';
 import type { Profile } from '../../protocol/profile.ts';
@@ -43,6 +44,12 @@ export class Factory {
     this.profile = { url, token, servers, identity: ca ? { ca } : undefined };
     this.client = new HttpClient({ profile: this.profile, patienceMs: PATIENCE_MS, notify: () => {} });
     this.sites = Object.entries(config.entry).map(([name, entry]) => ({ entry, places: this.placesOf(name, entry) }));
+    for (const [name, { launches }] of Object.entries(state.places)) {
+      if (launches.length === 0 || this.places.some((place) => place.name === name)) continue;
+      log.warn(
+        `${name} is gone from the settings, and its pilots are left to end when idle: ${launches.map(({ label }) => label).join(' ')}`,
+      );
+    }
     state.places = Object.fromEntries(this.places.map(({ name, record }) => [name, record]));
   }
 
@@ -70,11 +77,13 @@ export class Factory {
   async round(): Promise<void> {
     const reported = this.problems.join();
     const demand = await this.enquire();
-    const wanted = new Map(this.places.map((place, index) => [place, demand.places[index]?.pilots ?? 0]));
-    const connected = new Map(demand.pilots.map((offer) => [offer.label ?? '', offer]));
+    const connected = new Map(demand.pilots.map((pilot) => [pilot.offer.label ?? '', pilot]));
     try {
-      await inParallel(this.places, HOSTS_AT_ONCE, (place) => place.review(connected));
-      for (const site of this.sites) await this.supply(site, wanted);
+      await inParallel(this.places.entries(), HOSTS_AT_ONCE, ([index, place]) =>
+        place.review(connected, demand.places[index] as Waiting),
+      );
+      // A start that fails leaves room for another host.
+      for (const site of this.sites) while (await this.supply(site));
     } finally {
       this.state.servers = this.profile.servers ?? [];
       this.state.save();
@@ -93,14 +102,16 @@ export class Factory {
 
   private placesOf(entryName: string, entry: Entry): Site['places'] {
     const { state, log, config } = this;
+    const digest = hash('sha256', JSON.stringify({ ...entry, hosts: undefined, pilot: entry.pilot.words }));
     const place = (name: string, launcher: Place['launcher'], mostPilots: number): Place => {
-      const record = Object.hasOwn(state.places, name) ? state.places[name] : undefined;
+      const stored = Object.hasOwn(state.places, name) ? state.places[name] : undefined;
+      const record = stored?.digest === digest ? stored : { launches: stored?.launches ?? [], digest };
       return new Place({
         name,
         entry: entryName,
         launcher,
         mostPilots,
-        record: record ?? { launches: [] },
+        record,
         log,
         save: () => state.save(),
       });
@@ -132,18 +143,26 @@ export class Factory {
     return (await postPatiently(this.client, `${this.profile.url}/pilot/demand`, { places })) as Demand;
   }
 
-  /** Jobs that wait are those that the connected pilots have no room for, so only the pilots on their way count. */
-  private async supply({ entry, places }: Site, wanted: Map<Place, number>): Promise<void> {
+  /**
+   * Jobs that wait are those that the connected pilots have no room for, so only the pilots on their way count. True if it
+   * has tried to start one.
+   */
+  private async supply({ entry, places }: Site): Promise<boolean> {
+    let hasTried = false;
     const sum = (count: (place: Place) => number): number =>
       places.reduce((total, { place }) => total + count(place), 0);
     const mostComing = entry.launcher === 'slurm' ? entry['max-queued'] : Infinity;
     const url = this.client.origin(parseAddress(this.profile.url)).serverInUse;
-    await inParallel(places, HOSTS_AT_ONCE, async ({ place }) => {
-      const lacking = (): number => Math.min(wanted.get(place) ?? 0, mostComing) - sum(({ coming }) => coming.length);
+    // Taking hosts in turn keeps one that is always busy from standing in the others' way.
+    const inTurn = places.toSorted((a, b) => (a.place.record.usedAt ?? 0) - (b.place.record.usedAt ?? 0));
+    await inParallel(inTurn, HOSTS_AT_ONCE, async ({ place }) => {
+      const lacking = (): number => Math.min(place.waiting.pilots, mostComing) - sum(({ coming }) => coming.length);
       if (lacking() < 0) await place.withdraw(-lacking());
-      while (lacking() > 0 && place.hasRoom && sum(({ record }) => record.launches.length) < entry['max-pilots']) {
+      while (lacking() > 0 && place.hasRoom && sum(({ present }) => present.length) < entry['max-pilots']) {
+        hasTried = true;
         await place.start((label) => pilotScript(this.config, entry, url, place.launcher.tokenCode, label));
       }
     });
+    return hasTried;
   }
 }

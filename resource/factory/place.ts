@@ -1,13 +1,15 @@
 /** One Slurm entry, or one host of an ssh entry: its pilots, and how they have fared. */
 import { randomBytes } from 'node:crypto';
 import { messageOf } from '../../protocol/errors.ts';
-import type { Offer } from '../../protocol/jobs/pilot.ts';
+import type { Connected, Waiting } from '../../protocol/jobs/factory.ts';
 import { type Log, ORDERLY_EXIT } from '../pilot.ts';
+import { UNFIT } from '../site.ts';
 import { type Launcher, lastLines, type Standing } from './launcher.ts';
+import { withOffer } from './offer.ts';
 import type { Launch, PlaceRecord, Trouble } from './state.ts';
 
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [30_000, 30 * 60_000];
-/** A pilot that has been connected for so long shows that its place works. */
+/** A pilot that has worked for so long shows that its place does. */
 const PROOF_MS = 60_000;
 const CONNECT_MS = 10 * 60_000;
 
@@ -22,10 +24,16 @@ export interface PlaceParts {
   save(): void;
 }
 
+function isProven({ connectedSince, heardAt = 0, hasWorked }: Launch): boolean {
+  return Boolean(hasWorked && connectedSince && heardAt - connectedSince >= PROOF_MS);
+}
+
 export class Place {
   readonly name: string;
   readonly record: PlaceRecord;
   readonly launcher: Launcher;
+  /** The jobs that it could run, as of the latest review. */
+  waiting: Waiting = { jobs: 0, pilots: 0, longestMs: 0 };
   private readonly parts: PlaceParts;
   private standings = new Map<string, Standing>();
 
@@ -34,37 +42,42 @@ export class Place {
     [this.name, this.record, this.launcher] = [parts.name, parts.record, parts.launcher];
   }
 
+  /** Those that count against the entry's bounds. A host that is switched off must not use them up. */
+  get present(): Launch[] {
+    return this.record.trouble?.kind === 'sight' ? [] : this.record.launches.filter(({ isWithdrawn }) => !isWithdrawn);
+  }
+
   /** Those that the server has yet to hear from. */
   get coming(): Launch[] {
-    if (this.record.trouble?.kind === 'sight') return [];
-    return this.record.launches.filter(({ connectedSince, isWithdrawn }) => !connectedSince && !isWithdrawn);
+    return this.present.filter(({ connectedSince }) => !connectedSince);
   }
 
   get problem(): string | undefined {
     const { trouble } = this.record;
-    const pause =
-      trouble && trouble.until > Date.now()
-        ? `. No pilot is started until ${new Date(trouble.until).toISOString()}`
-        : '';
-    return trouble ? trouble.reason + pause : [...this.standings.values()].find(({ obstacle }) => obstacle)?.obstacle;
+    if (!trouble) return [...this.standings.values()].find(({ obstacle }) => obstacle)?.obstacle;
+    const pause = `. No pilot is started until ${new Date(trouble.until).toISOString()}`;
+    return trouble.reason + (trouble.until > Date.now() ? pause : '');
   }
 
   /** After trouble, one pilot at a time has to show that it is over. */
   get hasRoom(): boolean {
     const { trouble, launches } = this.record;
-    if (launches.length >= this.parts.mostPilots) return false;
+    if (launches.length >= this.parts.mostPilots || launches.some((launch) => this.isInVain(launch))) return false;
     return !trouble || (Date.now() >= trouble.until && !launches.some(({ startedAt }) => startedAt > trouble.at));
   }
 
   /** Learns what has become of its pilots. `connected` are those that the server knows, by label. */
-  async review(connected: Map<string, Offer>): Promise<void> {
+  async review(connected: Map<string, Connected>, waiting: Waiting): Promise<void> {
     const { record } = this;
+    this.waiting = waiting;
+    // A job that no pilot takes must not hold up those that come after it.
+    if (record.trouble?.kind === 'vain' && record.trouble.jobs !== waiting.jobs) record.trouble = undefined;
     for (const launch of record.launches) {
-      const offer = connected.get(launch.label);
-      if (offer) this.noteConnected(launch, offer);
+      const pilot = connected.get(launch.label);
+      if (pilot) this.noteConnected(launch, pilot);
     }
     // A host that refuses us may shut out those who keep trying.
-    if (record.trouble && record.trouble.kind !== 'death' && Date.now() < record.trouble.until) return;
+    if (record.trouble && ['start', 'sight'].includes(record.trouble.kind) && Date.now() < record.trouble.until) return;
     try {
       const unheard = record.launches.filter(({ label }) => !connected.has(label));
       this.standings = unheard.length > 0 ? await this.launcher.survey(unheard.map(({ label }) => label)) : new Map();
@@ -76,15 +89,19 @@ export class Place {
   }
 
   async start(scriptFor: (label: string) => string): Promise<void> {
-    const launch = { label: `mig.${this.parts.entry}.${randomBytes(6).toString('hex')}`, startedAt: Date.now() };
+    const launch: Launch = {
+      label: `mig.${this.parts.entry}.${randomBytes(6).toString('hex')}`,
+      startedAt: Date.now(),
+    };
     this.record.launches.push(launch);
+    this.record.usedAt = launch.startedAt;
     this.parts.save();
     try {
       await this.launcher.start(launch.label, scriptFor(launch.label));
       this.parts.log.info(`${this.name}: started ${launch.label}`);
     } catch (error) {
       // It may have gone through all the same, so it stays on the list until it is seen to be gone.
-      Object.assign(launch, { isWithdrawn: true });
+      launch.isWithdrawn = true;
       this.fail('start', Infinity, `cannot start a pilot: ${messageOf(error)}`);
     }
   }
@@ -102,11 +119,23 @@ export class Place {
     }
   }
 
-  private noteConnected(launch: Launch, offer: Offer): void {
-    launch.connectedSince ??= Date.now();
-    launch.isWithdrawn = false;
-    this.record.seen = { at: Date.now(), offer };
-    if (!offer.closed && Date.now() - launch.connectedSince >= PROOF_MS) this.succeed(launch);
+  /** It has connected and taken nothing, though jobs have waited all its life. Another like it would do no better. */
+  private isInVain({ startedAt, connectedSince, hasWorked }: Launch): boolean {
+    return connectedSince !== undefined && !hasWorked && Date.now() - this.waiting.longestMs <= startedAt;
+  }
+
+  private noteConnected(launch: Launch, { offer, silentMs }: Connected): void {
+    const heardAt = Date.now() - silentMs;
+    launch.connectedSince ??= heardAt;
+    Object.assign(launch, {
+      heardAt,
+      isWithdrawn: false,
+      hasWorked: Boolean(offer.jobsTaken),
+      closed: offer.closed === 'draining' ? launch.closed : offer.closed,
+    });
+    if (offer.closed?.startsWith(UNFIT)) this.fail('death', launch.startedAt, `${offer.node} ${offer.closed}`);
+    else this.record.seen = withOffer(this.record.seen, offer);
+    if (isProven(launch) || (launch.hasWorked && this.record.trouble?.kind === 'vain')) this.succeed(launch);
   }
 
   private async follow(launch: Launch, standing: Standing | undefined): Promise<void> {
@@ -124,14 +153,21 @@ export class Place {
       .collect(launch.label)
       .catch((error) => (launch.isWithdrawn ? '' : Promise.reject(error)));
     record.launches = record.launches.filter((other) => other !== launch);
-    const wasProven =
-      Date.now() - (launch.connectedSince ?? Date.now()) >= PROOF_MS && !log.includes('mig: cannot run jobs');
-    if (log.includes(`mig pilot: ${ORDERLY_EXIT}`)) {
+    const [, jobs] = new RegExp(`mig pilot: ${ORDERLY_EXIT} (\\d+)`).exec(log) ?? [];
+    if (jobs === undefined) {
+      if (isProven(launch)) parts.log.warn(`${this.name}: ${launch.label} was lost: ${lastLines(log)}`);
+      else if (!launch.isWithdrawn)
+        this.fail('death', launch.startedAt, `a pilot died young: ${lastLines(log) || 'it said nothing'}`);
+    } else if (this.isInVain({ ...launch, connectedSince: 0, hasWorked: jobs !== '0' })) {
+      this.fail(
+        'vain',
+        launch.startedAt,
+        `a pilot took none of the waiting jobs: ${launch.closed ?? '"mig why" tells while one is connected'}`,
+      );
+    } else {
       parts.log.info(`${this.name}: ${launch.label} has ended`);
       this.succeed(launch);
-    } else if (wasProven) parts.log.warn(`${this.name}: ${launch.label} was lost: ${lastLines(log)}`);
-    else if (!launch.isWithdrawn)
-      this.fail('death', launch.startedAt, `a pilot died as it started: ${lastLines(log) || 'it said nothing'}`);
+    }
   }
 
   private succeed({ startedAt }: Launch): void {
@@ -144,7 +180,7 @@ export class Place {
     if (trouble && startedAt <= trouble.at) return;
     const [failures, at] = [(trouble?.failures ?? 0) + 1, Date.now()];
     const until = at + Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS);
-    this.record.trouble = { kind, failures, at, until, reason: cause.replace(/\.$/, '') };
+    this.record.trouble = { kind, failures, at, until, jobs: this.waiting.jobs, reason: cause.replace(/\.$/, '') };
     this.parts.log.warn(`${this.name}: ${this.problem}`);
   }
 }

@@ -8,7 +8,8 @@ import type { SlurmEntry } from './config.ts';
 import { type Launcher, LOG_TAIL_BYTES, runProgram, type Standing } from './launcher.ts';
 
 /** Of squeue's reasons for waiting, those that do not pass as other jobs end. */
-const LASTING_REASONS = /^(Partition|Invalid|BadConstraints|JobHeld|JobLaunchFailure)|PerJob/;
+const LASTING_REASONS =
+  /^(Partition|Invalid|BadConstraints|JobHeld|JobLaunchFailure|DependencyNever|ReqNodeNotAvail)|PerJob/;
 
 const ENDED_STATES = /^(BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT)$/;
 
@@ -27,6 +28,7 @@ export class Slurm implements Launcher {
 
   async start(label: string, script: string): Promise<void> {
     const { partition, account, cores, memory, time, options } = this.entry;
+    const log = join(this.logs, `${label}.log`).replaceAll('%', '%%');
     const stated = {
       partition,
       account,
@@ -37,8 +39,8 @@ export class Slurm implements Launcher {
       time: Math.ceil(time / 60_000),
       'job-name': label,
       chdir: this.logs,
-      output: `${label}.log`,
-      error: `${label}.log`,
+      output: log,
+      error: log,
     };
     const own = Object.entries(stated).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
     await this.run('sbatch', [...options, ...own, '--no-requeue'], `#!/bin/sh\n${script}`);
@@ -60,7 +62,7 @@ export class Slurm implements Launcher {
   }
 
   async stop(label: string, state: Standing['state']): Promise<void> {
-    await this.run('scancel', [this.user, `--name=${label}`, `--state=${state === 'queued' ? 'PENDING' : 'RUNNING'}`]);
+    await this.run('scancel', [this.user, `--name=${label}`, ...(state === 'queued' ? ['--state=PENDING'] : [])]);
   }
 
   async collect(label: string): Promise<string> {

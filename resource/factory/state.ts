@@ -11,13 +11,19 @@ export interface Launch {
   /** When it was first seen out of the queue, and first seen by the server. */
   runningSince?: number;
   connectedSince?: number;
+  heardAt?: number;
+  hasWorked?: boolean;
+  /** Why it took no jobs when last heard. */
+  closed?: string;
   isWithdrawn?: boolean;
 }
 
 export interface Trouble {
-  /** A pilot could not be started, or died, or the place could not be asked about its pilots. */
-  kind: 'start' | 'death' | 'sight';
+  /** A pilot could not be started, or died, or took no job; or the place could not be asked about its pilots. */
+  kind: 'start' | 'death' | 'vain' | 'sight';
   reason: string;
+  /** How many were waiting then. */
+  jobs: number;
   failures: number;
   at: number;
   until: number;
@@ -26,7 +32,10 @@ export interface Trouble {
 export interface PlaceRecord {
   launches: Launch[];
   trouble?: Trouble;
-  /** What its latest pilot turned out to offer. */
+  usedAt?: number;
+  /** Of the entry's settings, since what was learnt under others does not hold. */
+  digest?: string;
+  /** What its pilots have turned out to offer. */
   seen?: { at: number; offer: Offer };
 }
 

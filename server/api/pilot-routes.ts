@@ -21,7 +21,10 @@ import * as schemas from './schemas.ts';
 function resourceOf(grid: Grid, request: FastifyRequest): Resource {
   const resource = grid.catalog.resourceWith(bearerToken(request.raw) ?? '');
   if (resource && (resource.owner === undefined || grid.callerOf(resource.owner))) return resource;
-  throw new Refusal('unauthenticated', 'no resource has this token; get a new command with "mig resource renew NAME"');
+  throw new Refusal(
+    'unauthenticated',
+    'no resource has this token; get a new command with "mig resource renew NAME", or for a factory add --key-file',
+  );
 }
 
 /** The attempt's id, and the attempt itself unless it is over. */

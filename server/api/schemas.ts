@@ -213,6 +213,7 @@ const offer: z.ZodType<Offer> = z.object({
   deadline: z.boolean(),
   takesUntimed: z.boolean().optional(),
   label: word.optional(),
+  jobsTaken: z.int().optional(),
   environments: z.record(word, variables),
   mixUsers: z.boolean(),
   confined: z.boolean(),

@@ -41,13 +41,13 @@ export class Factories {
     const demands: Demand['places'] = [];
     for await (const { offer } of paced(places)) demands.push(this.#demandFor(resource, offer));
     const own = allHosts(this.#grid).filter((host) => host.resource.name === resource.name && host.offer.label);
-    return { places: demands, pilots: own.map(({ offer }) => offer) };
+    return { places: demands, pilots: own.map(({ offer, pilot }) => ({ offer, silentMs: Date.now() - pilot.seenAt })) };
   }
 
   #demandFor(resource: Resource, offer: Offer): Demand['places'][number] {
     const host = hostWith(new Pilot(resource.name, '', offer.node), resource, offer);
     const pilotsByTenant = new Map<string, number>();
-    let jobs = 0;
+    let [jobs, longestMs] = [0, 0];
     for (const line of resource.paused ? [] : this.#grid.queue.lines()) {
       if (!unmetNeeds(this.#grid, line, host).next().done) continue;
       const needs = grantedNeeds(line.requirements, host);
@@ -57,8 +57,13 @@ export class Factories {
       const tenant = offer.mixUsers ? '' : line.owner;
       pilotsByTenant.set(tenant, (pilotsByTenant.get(tenant) ?? 0) + line.size / (sideBySide || 1));
       jobs += line.size;
+      longestMs = Math.max(longestMs, Date.now() - (line.first?.since ?? line.since));
     }
-    return { jobs, pilots: [...pilotsByTenant.values()].reduce((sum, pilots) => sum + Math.ceil(pilots), 0) };
+    return {
+      jobs,
+      longestMs,
+      pilots: [...pilotsByTenant.values()].reduce((sum, pilots) => sum + Math.ceil(pilots), 0),
+    };
   }
 
   #note({ resource, places }: Report): void {

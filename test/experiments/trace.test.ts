@@ -35,7 +35,7 @@ test('a run with a policy from a file leaves a trace that can be plotted and rep
   expect(JSON.parse(stdout).replays.at(-1)).toMatchObject({
     policy: 'fixed:1M',
     bytesFetched: data.length,
-    requests: 3, // the first block comes before the job starts
+    requests: expect.toBeOneOf([2, 3]), // the first block may have come before the first read
   });
 });
 

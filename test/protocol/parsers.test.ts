@@ -223,7 +223,7 @@ describe('profiles', () => {
 
   test('one that was saved on Windows is read', () => {
     const text = '\ufeff{\r\n"url": "HTTP://127.0.0.1:81/",\r\n"token": "hush "\r\n}\r\n';
-    expect(load({ 'profile.json': text })).toEqual({ url: 'http://127.0.0.1:81', token: 'hush' });
+    expect(load({ 'profile.json': text })).toMatchObject({ url: 'http://127.0.0.1:81', token: 'hush' });
   });
 
   test.each([

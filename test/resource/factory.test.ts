@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from 'node:fs';
+import { chmodSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseTimeLeft } from '../../resource/allocation.ts';
@@ -13,11 +13,15 @@ const SLURM = 'key = "k"\n[entry.a]\nlauncher = "slurm"\ntime = "1h"\n';
 function read(text: string, key = KEY) {
   const folder = scratchFolder();
   writeFiles(folder, { 'f.toml': text, k: key });
+  chmodSync(join(folder, 'k'), 0o600);
   return readFactoryConfig(join(folder, 'f.toml'));
 }
 
 test('a file as editors save it is read alike', () => {
-  const saved = `\uFEFF${SLURM.replace('slurm', 'Slurm')}cores = "4"\n`.replaceAll('\n', '\r\n');
+  const saved = `\uFEFF${SLURM.replace('slurm', 'Slurm').replace('1h', '01:00:00')}cores = "4"\n`.replaceAll(
+    '\n',
+    '\r\n',
+  );
   expect(read(saved, `\uFEFF${KEY}\r\n`).entry).toEqual(read(`${SLURM}cores = 4`).entry);
 });
 
@@ -29,6 +33,10 @@ test.each([
   [`${SLURM}partiton = "x"`, 'has no setting "partiton"'],
   [`${SLURM}pilot = ["--scratch /x"]`, 'write each word in quotes of its own'],
   [`${SLURM}pilot = ["--disk", "much"]`, '"much" is not a size'],
+  [`${SLURM}pilot = ["--setup", "~/m.sh"]`, 'must be an absolute path'],
+  [`${SLURM}pilot = ["--slots", "9"]`, 'leave out --slots'],
+  [`${SLURM}options = ["--clusters=x"]`, 'cannot have "--clusters=x"'],
+  [`${SLURM}options = ["--constraint avx"]`, 'each word in quotes'],
   [`${SLURM}checks = ["absent.sh"]`, 'absent.sh'],
   [SLURM.replace('entry.a', 'entry."a;b"'), 'has names of up to 32'],
   [
@@ -63,13 +71,13 @@ test('demand counts the jobs that an offer could run, and the pilots for them', 
   }));
   const ask = async () =>
     bodyOf(await pilot.as(pilot).send('POST', '/pilot/demand', {}, JSON.stringify({ places }))).places;
-  expect(await ask()).toEqual([
+  expect(await ask()).toMatchObject([
     { jobs: 8, pilots: 5 },
     { jobs: 8, pilots: 4 },
     { jobs: 0, pilots: 0 },
   ]);
   await admin.call('PATCH', 'resources/site', { paused: true });
-  expect((await ask())[0]).toEqual({ jobs: 0, pilots: 0 });
+  expect((await ask())[0]).toMatchObject({ jobs: 0, pilots: 0 });
   expect((await pilot.as({ token: 'migr_no' }).send('POST', '/pilot/demand')).outcome).toBe('401 unauthenticated');
 });
 

@@ -148,7 +148,7 @@ test(
     ]);
     await expect.poll(() => sshd.log, SLOWLY).toContain('Server listening');
     const entry = (name: string) =>
-      `[entry.${name}]\nlauncher = "ssh"\nhosts = ["127.0.0.1:${deadPort}", "pilot@127.0.0.1:${port}"]\nknown-hosts = "known hosts"\nidentity = "my key"\nidle = "5s"\n`;
+      `[entry.${name}]\nlauncher = "ssh"\nhosts = ["127.0.0.1:${deadPort}", "pilot@127.0.0.1:${port}"]\nknown-hosts = "known hosts"\nidentity = "my key"\nidle = "5s"\nmax-pilots = 1\n`;
 
     const ids = await site.submitReaders(20);
     pin('other');
@@ -163,6 +163,28 @@ test(
     await expect.poll(async () => (await site.once(entry('lab'))).log, SLOWLY).toContain('has ended');
     expect(readdirSync(at('remote/.local/state/mig/pilots'))).toEqual([]);
     expect((await site.resource()).problems).toContainEqual(expect.stringMatching(/^lab 127.*Connection refused/));
+  },
+  LONG_MS,
+);
+
+test(
+  'jobs that the pilots turn out not to suit cause no stream of pilots, and hold up no others',
+  async () => {
+    const slurm = await startSlurm();
+    const site = await factorySite(slurm.env);
+    const started = () => slurm.queue('-t', 'all').length;
+    await site.submit('true', { needs: { diskBytes: 2 ** 50 } });
+    const factory = site.start(`state = "odd %j"\n${slurmEntry()}`);
+    await expect.poll(() => factory.log, SLOWLY).toContain('has ended');
+    await sleep(3000);
+    expect(started()).toBe(1);
+
+    // The factory expects a little less time than a real pilot has.
+    await site.submit('true', { requirements: 'other.MaxTime < 1500' });
+    await expect.poll(() => factory.log, SLOWLY).toContain('took none of the waiting jobs');
+    await sleep(3000);
+    expect(started()).toBe(2);
+    await expectRightReads(site, await site.submitReaders(1));
   },
   LONG_MS,
 );
