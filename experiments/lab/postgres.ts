@@ -8,6 +8,8 @@ import { Absent, findProgram, Process } from './processes.ts';
 
 const DEBIAN_VERSIONS = '/usr/lib/postgresql';
 const NOBODY = 65534;
+/** PostgreSQL will not run as root, so it then runs as nobody, who may not be let into root's TMPDIR. */
+const IS_ROOT = process.geteuid?.() === 0;
 
 function programFolder(): string {
   const newest = existsSync(DEBIAN_VERSIONS) && readdirSync(DEBIAN_VERSIONS).sort((a, b) => Number(b) - Number(a))[0];
@@ -21,7 +23,7 @@ export class Postgres {
   readonly url: string;
   private readonly port: number;
   private readonly programs = programFolder();
-  private readonly folder = mkdtempSync(join(tmpdir(), 'mig-postgres-'));
+  private readonly folder = mkdtempSync(join(IS_ROOT ? '/tmp' : tmpdir(), 'mig-postgres-'));
   private server?: Process;
   private databases = 0;
 
@@ -32,7 +34,7 @@ export class Postgres {
 
   static async create(): Promise<Postgres> {
     const postgres = new Postgres(await freePort());
-    if (process.geteuid?.() === 0) chownSync(postgres.folder, NOBODY, NOBODY);
+    if (IS_ROOT) chownSync(postgres.folder, NOBODY, NOBODY);
     try {
       await postgres.launch('initdb', '-D', '.', '-U', 'mig', '-A', 'trust', '-E', 'UTF8', '--no-sync').output();
       await postgres.start();
@@ -74,10 +76,8 @@ export class Postgres {
     return this.launch(program, '-h', '127.0.0.1', '-p', `${this.port}`, '-U', 'mig', ...args).output();
   }
 
-  /** PostgreSQL will not run as root. */
   private launch(program: string, ...args: string[]): Process {
-    const asNobody =
-      process.geteuid?.() === 0 ? ['setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups'] : [];
+    const asNobody = IS_ROOT ? ['setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups'] : [];
     return new Process([...asNobody, join(this.programs, program), ...args], { cwd: this.folder });
   }
 }

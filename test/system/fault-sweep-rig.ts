@@ -22,9 +22,10 @@ const HANG_MS = 90_000;
 const OUR_FAILURE = 125;
 
 const [DATA, DB] = [noise(300_000, 1), noise(200_000, 2)];
+/** With nocreat, a dd that outlives a killed shell and the run cannot make a new file where the input was. */
 const JOB = `echo $$
-  dd if=data of=db bs=5000 count=1 skip=50 seek=3 conv=notrunc,fsync status=none
-  dd if=data of=db bs=5000 count=1 skip=20 seek=40 conv=notrunc status=none
+  dd if=data of=db bs=5000 count=1 skip=50 seek=3 conv=nocreat,notrunc,fsync status=none
+  dd if=data of=db bs=5000 count=1 skip=20 seek=40 conv=nocreat,notrunc status=none
   cat data db >out/joined
   echo done >report`;
 
