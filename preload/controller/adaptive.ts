@@ -4,7 +4,15 @@
  * whose next records are fetched side by side. A read that belongs to neither fetches only itself. Nothing is a mode,
  * so any mixture works, and a change of pattern needs no recovery.
  */
-import { type Controls, clamp, halfPerformanceLength, type Policy, pipeBytes, type Read } from './policy.ts';
+import {
+  type Controls,
+  clamp,
+  halfPerformanceLength,
+  type Policy,
+  pipeBytes,
+  type Read,
+  type Transfer,
+} from './policy.ts';
 
 const KiB = 1024;
 /** We hear of only the first read in each 16 KiB block, so neighbours can seem this far apart. */
@@ -24,8 +32,15 @@ const GROWTH_FROM_START = 10;
 const [SMALLEST_REQUEST, LARGEST_REQUEST] = [32 * KiB, 4096 * KiB];
 /** Fewer scattered reads than this never bring in a whole large file, whatever the estimates say. */
 const LEAST_SEEKS_FOR_ALL = 6;
+/** Misses cost more than their requests show, and go on during the copy. This keeps the total under two copies. */
+const SHARE_OF_A_COPY = 0.8;
+/** In round trips. A longer wait is a hiccup, and no reason to fetch a whole file. */
+const SLOWEST_SEEK = 4;
 /** At these, a larger range is fetched: small requests tell nothing of the bandwidth. */
 const TRIAL_SEEKS = [5, 12];
+/** On a short link, those are over too soon to tell much. */
+const LATER_TRIAL_SEEKS = [128, 256, 512];
+const SHORTEST_TRIAL_SECONDS = 0.004;
 
 interface Run {
   /** Times are counted in reads. */
@@ -60,6 +75,9 @@ export class AdaptivePolicy implements Policy {
   private readonly runs: Run[] = [];
   private reads = 0;
   private seeks = 0;
+  private secondsOnSeeks = 0;
+  /** The latest request for one block. On a short or uneven link it takes far longer than the link's latency. */
+  private smallTransferSeconds = 0;
 
   constructor(size: number) {
     this.size = size;
@@ -77,6 +95,10 @@ export class AdaptivePolicy implements Policy {
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
+  }
+
+  onTransfer({ length, seconds }: Transfer): void {
+    if (length < SMALLEST_REQUEST) this.smallTransferSeconds = seconds;
   }
 
   /** The run that this read continues, if any. */
@@ -147,12 +169,16 @@ export class AdaptivePolicy implements Policy {
     for (const sibling of siblings) pager.fetch(sibling.high, 2 * GROWTH * Math.min(extent(sibling), extent(run)));
   }
 
-  /** Like renting skis: once the round trips have cost what the whole file would, get the whole file. */
+  /** Like renting skis: once the round trips have cost about what the whole file would, get the whole file. */
   private countSeek(offset: number, pager: Controls): void {
-    const trialBytes = clamp(2 * halfPerformanceLength(pager.link), 128 * KiB, 2048 * KiB);
-    if (TRIAL_SEEKS.includes(++this.seeks))
+    const { latency, bandwidth } = pager.link;
+    this.secondsOnSeeks += clamp(this.smallTransferSeconds, latency, SLOWEST_SEEK * latency);
+    const isShort = 2 * latency < SHORTEST_TRIAL_SECONDS;
+    if (TRIAL_SEEKS.includes(++this.seeks) || (isShort && LATER_TRIAL_SEEKS.includes(this.seeks))) {
+      const trialBytes = clamp(bandwidth * Math.max(2 * latency, SHORTEST_TRIAL_SECONDS), 128 * KiB, 2048 * KiB);
       pager.fetch(Math.max(0, Math.min(offset, this.size - trialBytes)), trialBytes);
-    if (this.seeks >= LEAST_SEEKS_FOR_ALL && this.seeks * halfPerformanceLength(pager.link) >= this.size)
+    }
+    if (this.seeks >= LEAST_SEEKS_FOR_ALL && this.secondsOnSeeks >= (SHARE_OF_A_COPY * this.size) / bandwidth)
       pager.fetchAll();
   }
 

@@ -9,6 +9,7 @@ const BANDWIDTH_SAMPLES = 32;
 
 /** One request, as the meter follows it. */
 export interface Flight {
+  length: number;
   remaining: number;
   sentAt: number;
   deliveredBefore: number;
@@ -37,6 +38,7 @@ export class LinkMeter implements Link {
 
   begin(length: number, now: number): Flight {
     const flight = {
+      length,
       remaining: length,
       sentAt: now,
       deliveredBefore: this.delivered,
@@ -73,7 +75,9 @@ export class LinkMeter implements Link {
       this.bandwidth = Math.max(this.bandwidth, bytes / seconds);
       return;
     }
-    const moving = flight.alone ? Math.max(seconds - this.latency, seconds / 16) : seconds;
-    this.bandwidth = Math.max(...remember(this.rates, bytes / moving, BANDWIDTH_SAMPLES));
+    // Its own bytes came after the round trip, which shows the link's rate before there is enough in flight to fill it.
+    const moving = Math.max(seconds - this.latency, seconds / 16);
+    const rate = Math.max(bytes / seconds, (flight.alone ? bytes : flight.length) / moving);
+    this.bandwidth = Math.max(...remember(this.rates, rate, BANDWIDTH_SAMPLES));
   }
 }

@@ -32,18 +32,24 @@ export class Filler {
       for (const gap of overlay.missing(offset, offset + length)) needed += gap.length;
     if (needed === 0) return;
     this.disk.require(needed, input.source.name);
+    let cellsLeft = cells.length;
+    // The last few cells share all of the link between them.
+    const share = (): number =>
+      background
+        ? pipeBytes(this.transfers.link(input.source.remote)) / Math.min(cellsLeft, CELLS_AT_ONCE)
+        : CELL_BYTES;
     await inParallel(cells, Math.min(cells.length, CELLS_AT_ONCE), async (cell) => {
       const key = `${input.id}:${Math.floor(cell.offset / CELL_BYTES)}`;
       while (this.busyCells.has(key)) await this.busyCells.get(key)?.catch(() => {});
-      const filling = this.fillCell(input, cell, background).finally(() => this.busyCells.delete(key));
+      const filling = this.fillCell(input, cell, share, !background).finally(() => this.busyCells.delete(key));
       this.busyCells.set(key, filling);
       await filling;
+      cellsLeft--;
     });
   }
 
-  private async fillCell(input: Input, { offset, length }: Span, background: boolean): Promise<void> {
+  private async fillCell(input: Input, { offset, length }: Span, share: () => number, urgent: boolean): Promise<void> {
     const overlay = input.local();
-    const { remote } = input.source;
     for (let block = Math.floor(offset / BLOCK_BYTES); block * BLOCK_BYTES < offset + length; block++) {
       const slot = this.cache.find(input.id, block);
       if (this.cache.isReady(slot)) overlay.store(this.cache.bytes(slot), block * BLOCK_BYTES);
@@ -53,9 +59,8 @@ export class Filler {
       const [first, last] = [gaps[0], gaps.at(-1)];
       if (!first || !last) return;
       // One request across small local stretches is quicker than a round trip for each gap.
-      const share = background ? pipeBytes(this.transfers.link(remote)) / CELLS_AT_ONCE : CELL_BYTES;
-      const most = Math.ceil(clamp(share, BLOCK_BYTES, CELL_BYTES) / BLOCK_BYTES) * BLOCK_BYTES;
-      await this.fetch(input, first.offset, Math.min(last.offset + last.length - first.offset, most), !background);
+      const most = Math.ceil(clamp(share(), BLOCK_BYTES, CELL_BYTES) / BLOCK_BYTES) * BLOCK_BYTES;
+      await this.fetch(input, first.offset, Math.min(last.offset + last.length - first.offset, most), urgent);
     }
   }
 

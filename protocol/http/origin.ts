@@ -12,8 +12,8 @@ import { Transient } from './transient.ts';
 const MAX_CONNECTIONS = 32;
 /** Kept beyond those for requests that a reader is waiting on. */
 const URGENT_CONNECTIONS = 8;
-/** One for a reader and one for read-ahead, which would otherwise wait two round trips for its own. */
-const FIRST_CONNECTIONS = 2;
+/** For a reader and the first steps of read-ahead, which would otherwise wait two round trips for their own. */
+const FIRST_CONNECTIONS = 4;
 const DIAL_WITH_CHOICE_MS = 5000;
 const WARM_UP_MS = 5000;
 const LONGEST_BACKOFF_MS = 5000;

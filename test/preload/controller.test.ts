@@ -72,9 +72,9 @@ describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
     expect(seconds).toBeLessThan(1.15 * (play(pass).seconds + 2 * play(seeks).seconds));
   });
 
-  test('costs about twice a copy when scattered reads cover the whole file', () => {
+  test('costs at most twice a copy when scattered reads cover the whole file', () => {
     const size = 64 * MiB;
-    expect(play(scattered(40_000, size), size).seconds).toBeLessThan((2.3 * size) / link.bandwidth + 35 * link.latency);
+    expect(play(scattered(40_000, size), size).seconds).toBeLessThan((2 * size) / link.bandwidth + 5 * link.latency);
   });
 
   test('overlaps transfer with computation', () => {
@@ -82,6 +82,22 @@ describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
     const reads = scan(0, 256 * MiB).map((read) => ({ ...read, think }));
     expect(play(reads).seconds).toBeLessThan(1.1 * think * reads.length);
   });
+});
+
+test('misses that take longer than the latency bring in the whole file sooner, within reason', () => {
+  const link = { latency: 0.01, bandwidth: 125e6, inFlight: 0 };
+  const seeksUntilAll = (seconds) => {
+    const policy = policyNamed('adaptive')(SIZE);
+    let all = false;
+    const pager = { link, allowance: 128 * MiB, fetch: () => true, fetchAll: () => (all = true) };
+    return scattered(2000).findIndex((read) => {
+      policy.onRead({ ...read, outcome: 'miss' }, pager);
+      policy.onTransfer({ length: 16 * KiB, seconds }, link);
+      return all;
+    });
+  };
+  expect(seeksUntilAll(0.02) / seeksUntilAll(0.01)).toBeCloseTo(0.5, 1);
+  expect(seeksUntilAll(60) / seeksUntilAll(0.01)).toBeCloseTo(0.25, 1);
 });
 
 describe('the other policies', () => {
@@ -120,4 +136,14 @@ test('the meter finds the latency and bandwidth of a link', () => {
   expect(meter.latency).toBeCloseTo(0.03);
   expect(meter.bandwidth / 50e6).toBeCloseTo(1);
   expect(meter.inFlight).toBe(0);
+});
+
+test('the meter finds the bandwidth from requests that overlap but do not fill the link', () => {
+  const meter = new LinkMeter();
+  const [small, large] = [meter.begin(1000, 0), meter.begin(200_000, 0)];
+  meter.received(small, 1000, 0.1);
+  meter.end(small, 0.1);
+  meter.received(large, 200_000, 0.12);
+  meter.end(large, 0.12);
+  expect(meter.bandwidth / 10e6).toBeCloseTo(1);
 });
