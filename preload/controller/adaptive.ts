@@ -8,6 +8,7 @@ import {
   type Controls,
   clamp,
   halfPerformanceLength,
+  type Link,
   type Policy,
   pipeBytes,
   type Read,
@@ -76,8 +77,7 @@ export class AdaptivePolicy implements Policy {
   private reads = 0;
   private seeks = 0;
   private secondsOnSeeks = 0;
-  /** The latest request for one block. On a short or uneven link it takes far longer than the link's latency. */
-  private smallTransferSeconds = 0;
+  private isSeeking = false;
 
   constructor(size: number) {
     this.size = size;
@@ -97,8 +97,11 @@ export class AdaptivePolicy implements Policy {
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
   }
 
-  onTransfer({ length, seconds }: Transfer): void {
-    if (length < SMALLEST_REQUEST) this.smallTransferSeconds = seconds;
+  /** On a short or uneven link, a seek takes far longer than the latency that it was charged. */
+  onTransfer({ length, seconds }: Transfer, { latency }: Link): void {
+    if (this.isSeeking && length < SMALLEST_REQUEST)
+      this.secondsOnSeeks += clamp(seconds, latency, SLOWEST_SEEK * latency) - latency;
+    this.isSeeking = false;
   }
 
   /** The run that this read continues, if any. */
@@ -172,7 +175,8 @@ export class AdaptivePolicy implements Policy {
   /** Like renting skis: once the round trips have cost about what the whole file would, get the whole file. */
   private countSeek(offset: number, pager: Controls): void {
     const { latency, bandwidth } = pager.link;
-    this.secondsOnSeeks += clamp(this.smallTransferSeconds, latency, SLOWEST_SEEK * latency);
+    this.secondsOnSeeks += latency;
+    this.isSeeking = true;
     const isShort = 2 * latency < SHORTEST_TRIAL_SECONDS;
     if (TRIAL_SEEKS.includes(++this.seeks) || (isShort && LATER_TRIAL_SEEKS.includes(this.seeks))) {
       const trialBytes = clamp(bandwidth * Math.max(2 * latency, SHORTEST_TRIAL_SECONDS), 128 * KiB, 2048 * KiB);

@@ -77,7 +77,8 @@ export class LinkMeter implements Link {
     }
     // Its own bytes came after the round trip, which shows the link's rate before there is enough in flight to fill it.
     const moving = Math.max(seconds - this.latency, seconds / 16);
-    const rate = Math.max(bytes / seconds, (flight.alone ? bytes : flight.length) / moving);
+    const own = flight.alone ? bytes : flight.length;
+    const rate = Math.max(bytes / seconds, own < TELLING_BYTES ? 0 : own / moving);
     this.bandwidth = Math.max(...remember(this.rates, rate, BANDWIDTH_SAMPLES));
   }
 }

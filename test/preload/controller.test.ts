@@ -86,18 +86,19 @@ describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
 
 test('misses that take longer than the latency bring in the whole file sooner, within reason', () => {
   const link = { latency: 0.01, bandwidth: 125e6, inFlight: 0 };
-  const seeksUntilAll = (seconds) => {
+  const seeksUntilAll = (seconds, laterLength = 16 * KiB) => {
     const policy = policyNamed('adaptive')(SIZE);
     let all = false;
     const pager = { link, allowance: 128 * MiB, fetch: () => true, fetchAll: () => (all = true) };
-    return scattered(2000).findIndex((read) => {
+    return scattered(2000).findIndex((read, index) => {
       policy.onRead({ ...read, outcome: 'miss' }, pager);
-      policy.onTransfer({ length: 16 * KiB, seconds }, link);
+      policy.onTransfer({ length: index === 0 ? 16 * KiB : laterLength, seconds }, link);
       return all;
     });
   };
   expect(seeksUntilAll(0.02) / seeksUntilAll(0.01)).toBeCloseTo(0.5, 1);
   expect(seeksUntilAll(60) / seeksUntilAll(0.01)).toBeCloseTo(0.25, 1);
+  expect(seeksUntilAll(60, 64 * KiB) / seeksUntilAll(0.01), 'after one slow header').toBeCloseTo(1, 1);
 });
 
 describe('the other policies', () => {
