@@ -5,6 +5,7 @@ import type { Profile } from '../profile.ts';
 import { formatDuration } from '../units.ts';
 import type { Address } from './address.ts';
 import { Connection, type Receiver, type Request } from './connection.ts';
+import { Crowding } from './crowding.ts';
 import { Route } from './route.ts';
 import { Transient } from './transient.ts';
 
@@ -40,6 +41,7 @@ export class Origin {
   private readonly route: Route;
   private readonly manners: Manners;
   private readonly idle: Connection[];
+  private readonly crowding: Crowding;
   private readonly busy = new Set<Connection>();
   private readonly queue: (() => void)[] = [];
   private readonly takers: { take: (connection: Connection) => void; fail: (error: unknown) => void }[] = [];
@@ -57,6 +59,7 @@ export class Origin {
     manners.pools?.set(address.origin, pool);
     this.route = pool.route;
     this.idle = pool.idle;
+    this.crowding = new Crowding(pool.idle);
     this.manners = manners;
   }
 
@@ -236,16 +239,20 @@ export class Origin {
   private async exchange(connection: Connection, request: Request, receiver: Receiver): Promise<void> {
     this.requests++;
     this.busy.add(connection);
+    // Other requests, such as a pilot's poll, are meant to be silent for long.
+    const answered = request.headers.range && !connection.hasServed ? this.crowding.watch() : undefined;
     try {
       let isWorthKeeping = true;
       await connection.send(request, (head) => {
+        answered?.();
         isWorthKeeping = this.route.hear(connection.dialer, head);
         return receiver(head);
       });
       this.limit = Math.min(MAX_CONNECTIONS, this.limit + 1 / this.limit);
-      if (!isWorthKeeping) connection.close();
+      if (!isWorthKeeping || this.crowding.needsRoom) connection.close();
       if (connection.isOpen) this.offer(connection);
     } finally {
+      answered?.();
       this.busy.delete(connection);
     }
   }

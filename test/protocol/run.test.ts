@@ -1,7 +1,10 @@
 /** Each kind of outcome, as the user and the program see it. */
+import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { pipeline } from 'node:stream/promises';
+import { expect, onTestFinished, test } from 'vitest';
 import { Desk, md5, noise } from '../jobs.ts';
 import { writeFiles } from '../server/harness.ts';
 import { type Behaviour, certificateFor, FILE, mock, sendFile, siteProxy } from './mocks.ts';
@@ -41,6 +44,21 @@ test('an outage within the patience costs only time, and is announced', async ()
   const { status, stdout, stderr } = await new Desk().run(['-i', url, '--patience', '90'], 'md5sum file');
   expect([status, stdout]).toEqual([0, SUM]);
   expect(stderr).toBe(`mig: waiting up to 90s for ${origin}: it answered 503\nmig: ${origin} is answering again\n`);
+});
+
+test('a server that serves one kept connection at a time is read without giving up on any request', async () => {
+  const content = noise(8_000_000);
+  const { url } = await mock((request, reply) => sendFile(request, reply, { content }));
+  const { hostname, port } = new URL(url);
+  let worker = Promise.resolve();
+  const front = createServer({ pauseOnConnect: true }, (client) => {
+    worker = worker.then(() => pipeline(client, connect(Number(port), hostname), client).catch(() => {}));
+  });
+  await once(front.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void front.close());
+  const input = `http://127.0.0.1:${front.address().port}/file`;
+  const ending = await new Desk().run(['-i', input, '--patience', '40'], 'md5sum file');
+  expect(ending).toMatchObject({ status: 0, stdout: `${md5(content)}  file\n`, stderr: '' });
 });
 
 test('a server without ranges costs a download, which must fit --disk', async () => {
