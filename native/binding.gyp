@@ -20,7 +20,7 @@
     'defines!': ['_FILE_OFFSET_BITS=64', '_LARGEFILE_SOURCE'],
     'defines': ['_GNU_SOURCE'],
     'cflags': [
-      '-std=gnu11', '-O2', '-g', '-fPIC', '-fvisibility=hidden', '-U_FORTIFY_SOURCE',
+      '-std=gnu11', '-O2', '-g', '-fPIC', '-fno-plt', '-fvisibility=hidden', '-U_FORTIFY_SOURCE',
       # libc's headers promise that arguments are not null, but programs pass null all the same.
       '-fno-delete-null-pointer-checks',
       '-Wall', '-Wextra', '-Wshadow', '-Werror', '-Wno-missing-attributes', '-Wno-unknown-warning-option',

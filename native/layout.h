@@ -91,6 +91,7 @@ enum {
   OP_MOVED,    /* payload: a path that a stand-in or a folder was moved or linked to */
   OP_TOUCH,    /* as OP_MAP, for a fault -> the same, and payload: the start and end of all that is filled around it */
   OP_PROVIDE,  /* payload: a path. Makes the inputs at and under it real */
+  OP_STREAM,   /* as OP_READ, for a read at the descriptor's own offset */
 };
 
 /* Why a program will not use the shim. The listener can serve it, up to BYPASS_FOREIGN. */

@@ -2,11 +2,12 @@
 #include "shim.h"
 
 /* The controller sees a larger read as a sequence of these, so it need not fit in the cache. */
-enum { PIECE_BYTES = 1 << 20, LONGEST_CHAIN = 64 };
+enum { PIECE_BYTES = 1 << 20, LONGEST_CHAIN = 64, SMALL_READ_BYTES = 8192, CACHE_LINE_BYTES = 64 };
 
 struct piece {
   uint32_t input, length;
   uint64_t offset;
+  bool streaming; /* at the descriptor's own offset */
   bool reported;
 };
 
@@ -27,6 +28,13 @@ static void note_use(uint32_t slot, struct piece *piece) {
   if (before == USE_MARKED) tell((struct request){.operation = OP_WAKE}, NULL);
 }
 
+/* The pager wrote these bytes from another core. They can come over while the next read makes its system calls. */
+static void expect_next_read(const char *from, size_t length) {
+  if (length > SMALL_READ_BYTES) return;
+  for (size_t ahead = 0; ahead < length + CACHE_LINE_BYTES; ahead += CACHE_LINE_BYTES)
+    __builtin_prefetch(from + ahead, 0, 2);
+}
+
 /* The pager may rearrange a chain under us. That can only cause a miss, which is always safe. */
 static bool copy_cached(struct piece *piece, uint64_t offset, char *into, size_t length) {
   uint32_t block = (uint32_t)(offset / BLOCK_BYTES);
@@ -36,10 +44,13 @@ static bool copy_cached(struct piece *piece, uint64_t offset, char *into, size_t
     uint32_t version = LOAD(slot->version);
     if (LOAD(slot->input) == piece->input && LOAD(slot->block) == block) {
       if (version & 1) return false;
-      memcpy(into, SHARED(char, blocks_at) + (size_t)(link - 1) * BLOCK_BYTES + offset % BLOCK_BYTES, length);
+      const char *from = SHARED(char, blocks_at) + (size_t)(link - 1) * BLOCK_BYTES + offset % BLOCK_BYTES;
+      memcpy(into, from, length);
       __atomic_thread_fence(__ATOMIC_ACQUIRE);
       if (LOAD(slot->version) != version) return false;
       note_use(link - 1, piece);
+      if (piece->streaming && offset + length == piece->offset + piece->length)
+        expect_next_read(from + length, piece->length);
       return true;
     }
     link = LOAD(slot->next);
@@ -82,7 +93,7 @@ static long read_piece(struct piece *piece, char *into) {
     if (got) continue;
     /* The reply carries bytes itself, so a reader gets on however fast the cache turns over. */
     struct question miss = {
-        .request = {OP_READ, piece->input, piece->offset, piece->length, done, 0},
+        .request = {piece->streaming ? OP_STREAM : OP_READ, piece->input, piece->offset, piece->length, done, 0},
         .answer = into + done,
         .answer_room = piece->length - done,
     };
@@ -95,14 +106,14 @@ static long read_piece(struct piece *piece, char *into) {
   return done;
 }
 
-static long read_input(long input, char *into, size_t length, uint64_t offset) {
+static long read_input(long input, char *into, size_t length, uint64_t offset, bool streaming) {
   if (!is_real(input)) {
     uint64_t size = LOAD(input_entry(input)->size);
     length = offset < size ? MIN(length, size - offset) : 0;
   }
   size_t done = 0;
   while (done < length) {
-    struct piece piece = {(uint32_t)input, (uint32_t)MIN(length - done, PIECE_BYTES), offset + done, false};
+    struct piece piece = {(uint32_t)input, (uint32_t)MIN(length - done, PIECE_BYTES), offset + done, streaming, false};
     long got = read_piece(&piece, into + done);
     if (got < 0) return got; /* not a short count, which many programs take for the end of the file */
     done += (size_t)got;
@@ -121,7 +132,7 @@ static long read_handle(int fd, long input, const struct iovec *parts, int count
   long done = 0, got = 0;
   for (const struct iovec *part = parts; done < wanted; part++) {
     size_t length = MIN(part->iov_len, (size_t)(wanted - done));
-    got = read_input(input, part->iov_base, length, (uint64_t)start + (uint64_t)done);
+    got = read_input(input, part->iov_base, length, (uint64_t)start + (uint64_t)done, offset == AT_OWN_OFFSET);
     done = got < 0 ? 0 : done + got;
     if (got != (long)length) break;
   }
@@ -141,12 +152,17 @@ long read_refused(long result, int fd, const struct iovec *parts, int count, off
   return read_handle(fd, input, parts, count, offset);
 }
 
-long read_if_known_handle(int fd, void *into, size_t length, off_t offset) {
-  if ((size_t)fd >= sizeof was_handle || !LOAD(was_handle[fd])) return NOT_AN_INPUT;
+__attribute__((noinline)) static long read_if_still_handle(int fd, void *into, size_t length, off_t offset) {
   long input = input_of_handle(fd);
   if (input >= 0) return read_handle(fd, input, &(struct iovec){into, length}, 1, offset);
   STORE(was_handle[fd], false);
   return NOT_AN_INPUT;
+}
+
+/* Small enough to be inlined, since every read of a local file passes here. */
+long read_if_known_handle(int fd, void *into, size_t length, off_t offset) {
+  bool known = (size_t)fd < sizeof was_handle && LOAD(was_handle[fd]);
+  return known ? read_if_still_handle(fd, into, length, offset) : NOT_AN_INPUT;
 }
 
 static ssize_t finish_read(long result, int fd, void *into, size_t length, off_t offset) {

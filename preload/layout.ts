@@ -70,6 +70,7 @@ export const OP = {
   MOVED: 16,
   TOUCH: 17,
   PROVIDE: 18,
+  STREAM: 19,
 } as const;
 
 export function hashPair(a: number, b: number): number {

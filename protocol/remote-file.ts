@@ -90,6 +90,11 @@ export class RemoteFile {
     return this.client.origin(this.shortcut).hasRoom;
   }
 
+  /** In seconds, at best. 0 until its server has answered something. */
+  get roundTrip(): number {
+    return this.client.origin(this.shortcut).roundTrip;
+  }
+
   /** Gives `sink` each byte of the range once, in order, resuming after failures that may pass. */
   async read(offset: number, length: number, sink: RangeSink, options: ReadOptions = {}): Promise<void> {
     const end = offset + length;
@@ -158,7 +163,8 @@ export class RemoteFile {
     const last = Math.min(end, reply.end ?? end);
     let position = reply.start;
     return (bytes) => {
-      const wanted = bytes.subarray(Math.max(0, from - position), Math.max(0, last - position));
+      const isAllWanted = position >= from && position + bytes.length <= last;
+      const wanted = isAllWanted ? bytes : bytes.subarray(Math.max(0, from - position), Math.max(0, last - position));
       position += bytes.length;
       if (wanted.length > 0) take(wanted);
       return position < last || (position === last && reply.end === last);

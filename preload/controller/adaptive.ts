@@ -14,6 +14,8 @@ import {
   type Read,
   type Transfer,
 } from './policy.ts';
+import { ScanTrail } from './scan-trail.ts';
+import { SeekAccount } from './seek-account.ts';
 
 const KiB = 1024;
 /** We hear of only the first read in each 16 KiB block, so neighbours can seem this far apart. */
@@ -30,18 +32,7 @@ const MAX_RECORDS_AHEAD = 256;
 const GROWTH = 4;
 /** A program that reads on from a file's very start is likely to read it all. */
 const GROWTH_FROM_START = 10;
-const [SMALLEST_REQUEST, LARGEST_REQUEST] = [32 * KiB, 4096 * KiB];
-/** Fewer scattered reads than this never bring in a whole large file, whatever the estimates say. */
-const LEAST_SEEKS_FOR_ALL = 6;
-/** Misses cost more than their requests show, and go on during the copy. This keeps the total under two copies. */
-const SHARE_OF_A_COPY = 0.8;
-/** In round trips. A longer wait is a hiccup, and no reason to fetch a whole file. */
-const SLOWEST_SEEK = 4;
-/** At these, a larger range is fetched: small requests tell nothing of the bandwidth. */
-const TRIAL_SEEKS = [5, 12];
-/** On a short link, those are over too soon to tell much. */
-const LATER_TRIAL_SEEKS = [128, 256, 512];
-const SHORTEST_TRIAL_SECONDS = 0.004;
+const [SMALLEST_REQUEST, LARGEST_REQUEST] = [32 * KiB, 16384 * KiB];
 
 interface Run {
   /** Times are counted in reads. */
@@ -71,16 +62,18 @@ const extent = (run: Run): number => run.high - run.low;
 
 export class AdaptivePolicy implements Policy {
   readonly acrossFiles = true;
+  readonly headStart = true;
   private readonly size: number;
+  private readonly trail: ScanTrail;
+  private readonly seeks: SeekAccount;
   /** The latest is last. */
   private readonly runs: Run[] = [];
   private reads = 0;
-  private seeks = 0;
-  private secondsOnSeeks = 0;
-  private isSeeking = false;
 
   constructor(size: number) {
     this.size = size;
+    this.trail = new ScanTrail(size);
+    this.seeks = new SeekAccount(size);
   }
 
   onRead(read: Read, pager: Controls): void {
@@ -95,13 +88,12 @@ export class AdaptivePolicy implements Policy {
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
+    this.trail.onRead(read);
+    if (run.direction > 0) this.trail.follow(run.low, run.high - REORDERING, pager);
   }
 
-  /** On a short or uneven link, a seek takes far longer than the latency that it was charged. */
-  onTransfer({ length, seconds }: Transfer, { latency }: Link): void {
-    if (this.isSeeking && length < SMALLEST_REQUEST)
-      this.secondsOnSeeks += clamp(seconds, latency, SLOWEST_SEEK * latency) - latency;
-    this.isSeeking = false;
+  onTransfer(transfer: Transfer, link: Link): void {
+    this.seeks.onTransfer(transfer, link);
   }
 
   /** The run that this read continues, if any. */
@@ -146,7 +138,7 @@ export class AdaptivePolicy implements Policy {
     this.runs.push(run);
     if (this.runs.length > MAX_RUNS) this.runs.shift();
     if (stride) pager.fetch(offset, stride.recordBytes);
-    else if (outcome === 'miss') this.countSeek(offset, pager);
+    else if (outcome === 'miss') this.seeks.count(offset, pager);
     return run;
   }
 
@@ -170,20 +162,6 @@ export class AdaptivePolicy implements Policy {
     const siblings = this.runs.filter(({ born, direction }) => born > run.born && direction === 0);
     if (this.reads - run.born > MAX_RUNS || siblings.length > STRIDE_HISTORY) return;
     for (const sibling of siblings) pager.fetch(sibling.high, 2 * GROWTH * Math.min(extent(sibling), extent(run)));
-  }
-
-  /** Like renting skis: once the round trips have cost about what the whole file would, get the whole file. */
-  private countSeek(offset: number, pager: Controls): void {
-    const { latency, bandwidth } = pager.link;
-    this.secondsOnSeeks += latency;
-    this.isSeeking = true;
-    const isShort = 2 * latency < SHORTEST_TRIAL_SECONDS;
-    if (TRIAL_SEEKS.includes(++this.seeks) || (isShort && LATER_TRIAL_SEEKS.includes(this.seeks))) {
-      const trialBytes = clamp(bandwidth * Math.max(2 * latency, SHORTEST_TRIAL_SECONDS), 128 * KiB, 2048 * KiB);
-      pager.fetch(Math.max(0, Math.min(offset, this.size - trialBytes)), trialBytes);
-    }
-    if (this.seeks >= LEAST_SEEKS_FOR_ALL && this.secondsOnSeeks >= (SHARE_OF_A_COPY * this.size) / bandwidth)
-      pager.fetchAll();
   }
 
   /** Looks for two earlier runs that lie in step with a new one. */
@@ -229,7 +207,7 @@ export class AdaptivePolicy implements Policy {
     const growth = run.low <= NEAR && run.evidence >= NEAR ? GROWTH_FROM_START : GROWTH;
     // Beyond n½, a wrong guess costs more than the round trip that a right one saves.
     const window = Math.min(growth * run.evidence, run.evidence + 2 * halfPerformanceLength(link), ceiling);
-    const request = Math.floor(clamp(Math.min(window, pipe) / 3, SMALLEST_REQUEST, LARGEST_REQUEST));
+    const request = Math.floor(clamp(Math.min(window / 3, pipe / 2), SMALLEST_REQUEST, LARGEST_REQUEST));
     const forward = run.direction > 0;
     const head = forward ? run.high : run.low;
     run.frontier = forward ? Math.max(run.frontier, head) : Math.min(run.frontier, head);

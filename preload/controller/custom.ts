@@ -8,6 +8,11 @@ import type { Controls, Link, Policy, PolicyFactory, Read, Transfer } from './po
 /** A copy, since the pager goes on using the real one. */
 const snapshot = ({ latency, bandwidth, inFlight }: Link): Link => ({ latency, bandwidth, inFlight });
 
+function requireRange(method: string, offset: number, length: number): void {
+  if (!Number.isFinite(offset) || !Number.isFinite(length) || length < 0)
+    throw new Error(`${method}(${inspect(offset)}, ${inspect(length)}) is not a range of bytes`);
+}
+
 /** After its first fault, the module is not called again, and reads fetch only themselves. */
 class Supervisor {
   private readonly path: string;
@@ -43,6 +48,7 @@ class Supervisor {
 
 class CheckedPolicy implements Policy {
   readonly acrossFiles: boolean;
+  readonly headStart: boolean;
   private readonly supervisor: Supervisor;
   private readonly policy?: Policy;
 
@@ -54,6 +60,7 @@ class CheckedPolicy implements Policy {
       throw new Error('it must return an object with an onRead method');
     });
     this.acrossFiles = supervisor.call('acrossFiles', () => this.policy?.acrossFiles) === true;
+    this.headStart = supervisor.call('headStart', () => this.policy?.headStart) === true;
   }
 
   onRead(read: Read, pager: Controls): void {
@@ -68,13 +75,17 @@ class CheckedPolicy implements Policy {
       link: snapshot(pager.link),
       fetch: (offset, length) => {
         if (!isInTime()) return false;
-        if (!Number.isFinite(offset) || !Number.isFinite(length) || length < 0)
-          throw new Error(`fetch(${inspect(offset)}, ${inspect(length)}) is not a range of bytes`);
+        requireRange('fetch', offset, length);
         const accepted = pager.fetch(offset, length);
         Object.assign(controls.link, snapshot(pager.link));
         return accepted;
       },
       fetchAll: () => void (isInTime() && pager.fetchAll()),
+      release: (offset, length) => {
+        if (!isInTime()) return;
+        requireRange('release', offset, length);
+        pager.release(offset, length);
+      },
     };
     this.supervisor.call('onRead', () => this.policy?.onRead({ ...read }, controls));
     isHearing = false;

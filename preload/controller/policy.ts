@@ -6,6 +6,8 @@
 export interface Policy {
   /** Whether the pager may also fetch the starts of the files that the job is likely to open next. */
   readonly acrossFiles?: boolean;
+  /** Whether the pager may fetch a round trip's worth of a file as soon as the job streams it from its start. */
+  readonly headStart?: boolean;
   /**
    * Hears of a read that was the first to touch some 16 KiB block, or that had to wait.
    * It may hear of one twice, and of consecutive hits as one.
@@ -47,6 +49,8 @@ export interface Controls {
   fetch(offset: number, length: number): boolean;
   /** Copies the rest of the file to local disk in the background, if it fits. */
   fetchAll(): void;
+  /** Gives up the room of what has been read in a range. It can be fetched again. */
+  release(offset: number, length: number): void;
 }
 
 /** n½: the size of request at which one request at a time reaches half of the bandwidth. */
@@ -60,6 +64,11 @@ export function halfPerformanceLength({ latency, bandwidth }: Link): number {
  */
 export function pipeBytes({ latency, bandwidth }: Link): number {
   return Math.max(512 * 1024, bandwidth * (3 * latency + 0.008));
+}
+
+/** Whether a transfer is held up by the processors at its ends, rather than by what lies between them. */
+export function isQuick({ bandwidth }: Link): boolean {
+  return bandwidth >= 300e6;
 }
 
 export function clamp(value: number, least: number, most: number): number {

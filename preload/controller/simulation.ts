@@ -67,6 +67,7 @@ class Simulation implements Simulated {
         allowance: link.allowance ?? 128 * 1024 * 1024,
         fetch: (offset, length) => this.open < MAX_REQUESTS && this.request(file, offset, length),
         fetchAll: () => void this.request(file, 0, size),
+        release: () => {},
       };
       const file: File = { size, policy: policy(size), controls, arrivals: new Map(), read: new Set() };
       return file;

@@ -134,6 +134,17 @@ export class BlockCache {
     }
   }
 
+  /** Frees the blocks from `first` up to `end` that have been read, so that their slots are the next to be used. */
+  recycle(input: number, first: number, end: number): void {
+    // From the last, since the slot that is freed last is taken first, and a request fills slots in a row best.
+    for (let block = end - 1; block >= first; block--) {
+      const slot = this.find(input, block);
+      if (!this.isReady(slot) || this.isUnread(slot)) continue;
+      this.onEvictRead(input, block);
+      this.release(slot);
+    }
+  }
+
   private evict(): void {
     for (let steps = 0; ; steps++) {
       const slot = this.hand;

@@ -9,6 +9,7 @@ import type { Transfers } from './transfers.ts';
 /** A file is filled cell by cell, each by one caller at a time, so that no byte is fetched twice. */
 const CELL_BYTES = 4 * 1024 * 1024;
 const CELLS_AT_ONCE = 6;
+const WRITE_BYTES = 256 * 1024;
 
 /** Brings ranges of inputs to disk, past the cache. */
 export class Filler {
@@ -16,6 +17,8 @@ export class Filler {
   private readonly transfers: Transfers;
   private readonly disk: Disk;
   private readonly busyCells = new Map<string, Promise<unknown>>();
+  /** Fresh ones would keep the garbage collector busy. */
+  private readonly spareBuffers: Buffer[] = [];
 
   constructor(cache: BlockCache, transfers: Transfers, disk: Disk) {
     this.cache = cache;
@@ -49,24 +52,33 @@ export class Filler {
   }
 
   private async fillCell(input: Input, { offset, length }: Span, share: () => number, urgent: boolean): Promise<void> {
-    const overlay = input.local();
-    for (let block = Math.floor(offset / BLOCK_BYTES); block * BLOCK_BYTES < offset + length; block++) {
-      const slot = this.cache.find(input.id, block);
-      if (this.cache.isReady(slot)) overlay.store(this.cache.bytes(slot), block * BLOCK_BYTES);
-    }
+    let [first, end] = [Math.floor(offset / BLOCK_BYTES), Math.ceil((offset + length) / BLOCK_BYTES)];
     for (;;) {
-      const gaps = overlay.missing(offset, offset + length);
-      const [first, last] = [gaps[0], gaps.at(-1)];
-      if (!first || !last) return;
-      // One request across small local stretches is quicker than a round trip for each gap.
+      // Blocks that are at hand in the middle come again: one request and large writes are quicker than many small ones.
+      while (first < end && this.takeFromCache(input, first)) first++;
+      while (first < end && this.takeFromCache(input, end - 1)) end--;
+      const gaps = input
+        .local()
+        .missing(Math.max(offset, first * BLOCK_BYTES), Math.min(offset + length, end * BLOCK_BYTES));
+      const [head, tail] = [gaps[0], gaps.at(-1)];
+      if (!head || !tail) return;
       const most = Math.ceil(clamp(share(), BLOCK_BYTES, CELL_BYTES) / BLOCK_BYTES) * BLOCK_BYTES;
-      await this.fetch(input, first.offset, Math.min(last.offset + last.length - first.offset, most), urgent);
+      await this.fetch(input, head.offset, Math.min(tail.offset + tail.length - head.offset, most), urgent);
     }
+  }
+
+  /** Whether the block is on disk afterwards. */
+  private takeFromCache(input: Input, block: number): boolean {
+    const [overlay, start] = [input.local(), block * BLOCK_BYTES];
+    const slot = this.cache.find(input.id, block);
+    if (!this.cache.isReady(slot)) return overlay.missing(start, start + BLOCK_BYTES).length === 0;
+    overlay.store(this.cache.bytes(slot), start);
+    return true;
   }
 
   /** Bytes go to disk as they come, in whole blocks. */
   private async fetch(input: Input, start: number, length: number, urgent: boolean): Promise<void> {
-    const gathered = Buffer.allocUnsafe(Math.min(length, 16 * BLOCK_BYTES));
+    const gathered = this.spareBuffers.pop() ?? Buffer.allocUnsafeSlow(WRITE_BYTES);
     let held = 0;
     await this.transfers.fetch(input.source.remote, start, length, urgent, (bytes, offset) => {
       for (let used = 0; used < bytes.length; ) {
@@ -78,5 +90,6 @@ export class Filler {
         held = 0;
       }
     });
+    if (this.spareBuffers.length < CELLS_AT_ONCE) this.spareBuffers.push(gathered);
   }
 }

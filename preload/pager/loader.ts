@@ -20,6 +20,7 @@ const ANY_SLOT = -1;
 export class Loader {
   readonly cache: BlockCache;
   onTransfer?: (input: Input, transfer: Transfer) => void;
+  private readonly memory: SharedMemory;
   private readonly transfers: Transfers;
   private readonly disk: Disk;
   private readonly waiters = new Map<number, Waiter[]>();
@@ -29,6 +30,7 @@ export class Loader {
   private readonly shared?: SharedBlocks;
 
   constructor(memory: SharedMemory, transfers: Transfers, disk: Disk, shared?: SharedBlocks) {
+    this.memory = memory;
     this.shared = shared;
     this.transfers = transfers;
     this.disk = disk;
@@ -97,22 +99,16 @@ export class Loader {
 
   private fetch(input: Input, first: number, end: number, urgent: boolean): void {
     const { remote } = input.source;
-    const slots = Array.from({ length: end - first }, (_, index) => this.cache.reserve(input.id, first + index));
+    const slots: number[] = [];
+    for (let block = first; block < end; block++) slots.push(this.cache.reserve(input.id, block));
     const start = first * BLOCK_BYTES;
     const stop = Math.min(end * BLOCK_BYTES, remote.version.size);
     let completed = 0;
     const sink = (bytes: Buffer, offset: number): void => {
-      for (let used = 0; used < bytes.length; ) {
-        const slot = slots[completed] as number;
-        const within = (offset + used) % BLOCK_BYTES;
-        const length = Math.min(BLOCK_BYTES - within, bytes.length - used);
-        // Buffer's own copy spends more time on its arguments than on 16 KiB.
-        this.cache.bytes(slot).set(new Uint8Array(bytes.buffer, bytes.byteOffset + used, length), within);
-        used += length;
-        if ((offset + used) % BLOCK_BYTES !== 0 && offset + used < stop) continue;
-        this.complete(input, first + completed, slot);
-        completed++;
-      }
+      this.memory.write(slots, offset - start, bytes);
+      const reached = offset + bytes.length;
+      const whole = reached === stop ? slots.length : Math.floor((reached - start) / BLOCK_BYTES);
+      for (; completed < whole; completed++) this.complete(input, first + completed, slots[completed] as number);
     };
     this.transfers.fetch(remote, start, stop - start, urgent, sink).then(
       (seconds) => this.onTransfer?.(input, { length: stop - start, seconds }),

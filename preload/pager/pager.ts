@@ -132,10 +132,10 @@ export class Pager {
     const end = offset + length;
     switch (operation) {
       case OP.READ:
+      case OP.STREAM:
         if (length > MAX_PAYLOAD_BYTES || argument >= length) return { error: EINVAL };
-        return offset > MAX_FILE_BYTES
-          ? {}
-          : { payload: await this.reads.serve(input, offset, end, offset + argument) };
+        if (offset > MAX_FILE_BYTES) return {};
+        return { payload: await this.reads.serve(input, offset, end, offset + argument, operation === OP.STREAM) };
       case OP.WAKE:
         this.reads.catchUp();
         return {};

@@ -1,5 +1,6 @@
 import { readSync } from 'node:fs';
 import { cancelled } from '../../protocol/errors.ts';
+import { HeadStart } from '../controller/head-start.ts';
 import type { Neighbours } from '../controller/neighbours.ts';
 import { type Controls, type Policy, type PolicyFactory, pipeBytes, type Read } from '../controller/policy.ts';
 import { BLOCK_BYTES, INPUT } from '../layout.ts';
@@ -37,6 +38,7 @@ export class Reads {
   /** When each file last read ahead, counted in reads. The latest is last. */
   private readonly readingAhead = new Map<Input, number>();
   private readonly fetchedWhole = new Set<Input>();
+  private readonly headStart = new HeadStart();
   /** How much of the latest file the job has read, as a guess at how much of the next it will. */
   private latest?: { input: Input; reach: number };
   private readCount = 0;
@@ -111,7 +113,7 @@ export class Reads {
   }
 
   /** A read of [start, end) has got as far as `position`. Gives at least one more byte, or none at the end of the file. */
-  async serve(input: Input, start: number, end: number, position: number): Promise<Buffer> {
+  async serve(input: Input, start: number, end: number, position: number, streaming = false): Promise<Buffer> {
     const { loader } = this.parts;
     const { cache } = loader;
     const block = Math.floor(position / BLOCK_BYTES);
@@ -131,6 +133,7 @@ export class Reads {
         this.report(input, { offset: start, length: stop - start, outcome }, block);
       }
       this.demand(input, block, stop);
+      if (streaming && !reported) this.giveHeadStart(input, start, stop);
       slot = cache.find(input.id, block);
       if (cache.isReady(slot)) {
         cache.markRead(slot);
@@ -155,6 +158,14 @@ export class Reads {
     loader.load(input, block, Math.min(Math.ceil(stop / BLOCK_BYTES), block + most), true);
   }
 
+  private giveHeadStart(input: Input, start: number, end: number): void {
+    const { policy, controls } = this.steering.get(input) ?? {};
+    if (!policy?.headStart || !controls) return;
+    const idleBytes = Math.min(input.source.remote.roundTrip * controls.link.bandwidth, controls.allowance / 2);
+    const reach = this.headStart.reachFor(input.id, input.size, start, end, idleBytes);
+    if (reach > end) this.parts.loader.load(input, Math.ceil(end / BLOCK_BYTES), Math.ceil(reach / BLOCK_BYTES), false);
+  }
+
   private report(input: Input, read: Read, neededBlock = -1): void {
     if (input.real) return;
     let steering = this.steering.get(input);
@@ -165,6 +176,7 @@ export class Reads {
     this.readCount++;
     if (this.latest?.input !== input) this.latest = { input, reach: 0 };
     this.latest.reach = Math.max(this.latest.reach, read.offset + read.length);
+    this.headStart.onRead(input.id, read);
     this.parts.trace?.read(input, read);
     this.parts.transfers.footprints.noteRead(input.source.remote, read.offset, read.length);
     this.neededBlock = read.outcome === 'miss' ? neededBlock : -1;
@@ -181,6 +193,10 @@ export class Reads {
       },
       fetch: (offset, length) => this.fetch(input, offset, length),
       fetchAll: () => this.fetchAll(input),
+      release: (offset, length) => {
+        const [start, end] = [Math.max(0, offset), Math.min(offset + length, input.size)];
+        this.parts.loader.cache.recycle(input.id, Math.floor(start / BLOCK_BYTES), Math.floor(end / BLOCK_BYTES));
+      },
     };
   }
 

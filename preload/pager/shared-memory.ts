@@ -127,6 +127,24 @@ export class SharedMemory {
     return this.slotViews[slot];
   }
 
+  /** Copies into a row of slots, `at` bytes along it. Slots that lie side by side take one copy. */
+  write(row: number[], at: number, bytes: Uint8Array): void {
+    for (let used = 0; used < bytes.length; ) {
+      const index = Math.floor((at + used) / BLOCK_BYTES);
+      const slot = row[index] as number;
+      const within = (at + used) % BLOCK_BYTES;
+      const most = Math.min((within + bytes.length - used) / BLOCK_BYTES, SLOTS_PER_VIEW - (slot % SLOTS_PER_VIEW));
+      let count = 1;
+      while (count < most && row[index + count] === slot + count) count++;
+      const length = Math.min(count * BLOCK_BYTES - within, bytes.length - used);
+      // Buffer's own methods spend more time on their arguments than on 16 KiB.
+      const part = length === bytes.length ? bytes : new Uint8Array(bytes.buffer, bytes.byteOffset + used, length);
+      const blocks = this.blocks[Math.floor(slot / SLOTS_PER_VIEW)] as Buffer;
+      blocks.set(part, (slot % SLOTS_PER_VIEW) * BLOCK_BYTES + within);
+      used += length;
+    }
+  }
+
   /** Gives the reads that jobs have noted since last time. They are hints: some may be lost, and any may be false. */
   drainReads(take: (input: number, offset: number, length: number) => void): void {
     const head = this.note(NOTES.ring_head);

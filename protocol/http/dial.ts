@@ -43,6 +43,7 @@ const NETWORK_FAILURES: Record<string, string> = {
 export class Dialer {
   readonly proxy?: Address;
   readonly address: Address;
+  quickestReplyMs?: number;
   private readonly identity?: Identity;
   private context?: SecureContext;
   /** Resuming it spares both sides the certificates. */
@@ -91,6 +92,10 @@ export class Dialer {
       socket?.destroy();
       throw this.explain(error);
     }
+  }
+
+  noteReply(afterMs: number): void {
+    this.quickestReplyMs = Math.min(afterMs, this.quickestReplyMs ?? afterMs);
   }
 
   /** Says whether a socket's error may pass. */

@@ -73,6 +73,11 @@ export class Origin {
     return this.route.current.address.origin;
   }
 
+  /** In seconds, at best. 0 until the server has answered something. */
+  get roundTrip(): number {
+    return (this.route.current.quickestReplyMs ?? 0) / 1000;
+  }
+
   /** Whether a request that nobody is waiting on would start now. */
   get hasRoom(): boolean {
     return this.active < this.limit && this.downSince === undefined;
@@ -243,8 +248,10 @@ export class Origin {
     const answered = request.headers.range && !connection.hasServed ? this.crowding.watch() : undefined;
     try {
       let isWorthKeeping = true;
+      const sentAt = performance.now();
       await connection.send(request, (head) => {
         answered?.();
+        connection.dialer.noteReply(performance.now() - sentAt);
         isWorthKeeping = this.route.hear(connection.dialer, head);
         return receiver(head);
       });

@@ -78,7 +78,7 @@ export class ReplyReader {
     this.bytesLeft -= end - at;
     this.framingBytes = 0;
     if (this.bytesLeft === 0) this.state = this.state === 'chunk' ? 'chunk-end' : 'done';
-    this.listener.onBody(bytes.subarray(at, end));
+    this.listener.onBody(end - at === bytes.length ? bytes : bytes.subarray(at, end));
     return end;
   }
 

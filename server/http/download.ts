@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { read, readSync } from 'node:fs';
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { setImmediate } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { Refusal } from '../errors.ts';
 import { isNotModified, requireUnchanged } from '../files/conditions.ts';
@@ -12,6 +13,7 @@ import { settle, unsettledMs } from '../files/versions.ts';
 import type { Place } from '../files/view.ts';
 import type { Metrics } from '../metrics.ts';
 import { chunksOf, type Extent } from '../store/extents.ts';
+import { readCached } from '../system/linux.ts';
 import { formatContentRange, parseRange } from './ranges.ts';
 import { BufferPool, write } from './streaming.ts';
 import type { Throttle } from './throttle.ts';
@@ -86,6 +88,14 @@ function planReply(response: ServerResponse, file: OpenFile, path: string): Repl
   return { status: 206, headers, parts };
 }
 
+/** What the page cache has is read on this thread, whose core then still holds the bytes when it sends them. */
+async function readChunk(fd: number, into: Buffer, offset: number): Promise<number> {
+  await setImmediate(); // or a quick client would have the server to itself
+  const cached = readCached(fd, into, offset);
+  if (cached === into.length) return cached;
+  return cached + (await readAsync(fd, into, cached, into.length - cached, offset + cached)).bytesRead;
+}
+
 export class Downloads {
   readonly #files: OpenFiles;
   readonly #gates: Gates;
@@ -146,7 +156,7 @@ export class Downloads {
         continue;
       }
       for (const { offset, length } of chunksOf(part, Math.min(bulkBuffers.bufferBytes, this.#throttle.chunkBytes))) {
-        const { bytesRead } = await readAsync(file.fd, filling, 0, length, offset);
+        const bytesRead = await readChunk(file.fd, filling.subarray(0, length), offset);
         if (bytesRead !== length || !file.isUnchanged()) return false;
         if (!(await drained)) return true;
         if (this.#throttle.isCapped) await this.#throttle.take(length);

@@ -19,12 +19,14 @@ const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
 const FALLOC_FL_KEEP_SIZE = 1;
 const FALLOC_FL_PUNCH_HOLE = 2;
+const [SYS_PREADV2, RWF_NOWAIT] = [327, 8];
 
 const libc = koffi.load('libc.so.6');
 const flock = libc.func('int flock(int fd, int operation)');
 const fcntl = libc.func('int fcntl(int fd, int command, void *lock)');
 const fallocate = libc.func('int fallocate(int fd, int mode, int64_t offset, int64_t length)');
 const lseek = libc.func('int64_t lseek(int fd, int64_t offset, int whence)');
+const preadv2 = libc.func('long syscall(long, long fd, void *parts, long count, long offset, long, long flags)');
 const syncfs = promisify(libc.func('int syncfs(int fd)').async) as (fd: number) => Promise<number>;
 const syncFileRange = promisify(
   libc.func('int sync_file_range(int fd, int64_t offset, int64_t length, uint flags)').async,
@@ -68,6 +70,15 @@ export function unlockRange(fd: number, start: number, length: number): void {
 
 export function isLockedElsewhere(fd: number, start: number, length: number): boolean {
   return lockCall(fd, F_OFD_GETLK, F_WRLCK, start, length)?.readInt16LE() !== F_UNLCK;
+}
+
+const iovec = new BigUint64Array(2);
+
+/** Reads what the page cache has of a range's start, and never waits for a disk. Any failure gives 0. */
+export function readCached(fd: number, into: Buffer, offset: number): number {
+  iovec[0] = koffi.address(into);
+  iovec[1] = BigInt(into.length);
+  return Math.max(0, Number(preadv2(SYS_PREADV2, fd, iovec, 1, offset, 0, RWF_NOWAIT)));
 }
 
 function tryFallocate(fd: number, mode: number, offset: number, length: number): boolean {
