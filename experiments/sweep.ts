@@ -64,7 +64,7 @@ export async function measureSweep(lab: Lab, link: Link): Promise<Findings> {
   const points: Point[] = [];
   for (const bytes of BLOCK_SIZES) points.push(await measureBlock(lab, link, bytes));
   const { latency, bandwidth } = fitLink(points);
-  const fit = { latency, bandwidth, halfLength: halfPerformanceLength({ latency, bandwidth, inFlight: 0 }) };
+  const fit = { latency, bandwidth, halfLength: halfPerformanceLength({ latency, bandwidth }) };
   const describe = (name: string, seconds: number, rate: number): string[] => [
     name,
     format(seconds, 'seconds'),

@@ -90,8 +90,8 @@ export class RemoteFile {
     return this.client.origin(this.shortcut).hasRoom;
   }
 
-  /** In seconds, at best. 0 until its server has answered something. */
-  get roundTrip(): number {
+  /** In seconds, at best, once its server has answered something. */
+  get roundTrip(): number | undefined {
     return this.client.origin(this.shortcut).roundTrip;
   }
 

@@ -137,7 +137,7 @@ export class Attempt {
       connection: this.connection,
       cacheBytes: site.settings.cacheBytes,
       sharedBlocks,
-      policy: (size) => new AdaptivePolicy(size),
+      policy: (size, count) => new AdaptivePolicy(size, count),
       copy: assignment.copyInputs,
     });
     this.workspace = workspace;

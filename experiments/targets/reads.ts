@@ -56,9 +56,11 @@ function onLoopback(scheme: 'http' | 'https', factor: number): Target {
   };
 }
 
-function passAgainstCopy(link: Link, size: number): Target {
+type Case = [name: string, link: Link, size: number];
+
+function passAgainstCopy([name, link, size]: Case): Target {
   return {
-    id: `pass-${link.name}`,
+    id: `pass-${name}`,
     title: `one pass over ${formatSize(size)}, ${describeLink(link)}`,
     async measure(bench) {
       const race = await Race.run(bench, checksum(await noise(bench, size)), { link, copy: true });
@@ -67,9 +69,9 @@ function passAgainstCopy(link: Link, size: number): Target {
   };
 }
 
-function denseAgainstCopy(link: Link, size: number): Target {
+function denseAgainstCopy([name, link, size]: Case): Target {
   return {
-    id: `dense-${link.name}`,
+    id: `dense-${name}`,
     title: `random 4 KiB reads of all of ${formatSize(size)}, ${describeLink(link)}`,
     async measure(bench) {
       const workload = pattern('chase', await noise(bench, size), 4 * KiB, bench.scaled(size / (4 * KiB)), 0);
@@ -79,11 +81,12 @@ function denseAgainstCopy(link: Link, size: number): Target {
   };
 }
 
-const SIZES_FOR_COPY: [Link, number][] = [
-  [LINKS.lan, 32 * MiB],
-  [LINKS.wan, 256 * MiB],
-  [LINKS.far, 32 * MiB],
-  [LINKS.loopback, GiB],
+const AGAINST_COPY: Case[] = [
+  ['lan', LINKS.lan, 32 * MiB],
+  ['wan', LINKS.wan, 256 * MiB],
+  ['far', LINKS.far, 32 * MiB],
+  ['loopback', LINKS.loopback, GiB],
+  ['small', LINKS.wan, 4 * MiB],
 ];
 
 export const READ_TARGETS: Target[] = [
@@ -159,8 +162,17 @@ export const READ_TARGETS: Target[] = [
       return [race.time(roundTrip + wireSeconds(race), atMost(bench.scaled(2000) / 1000))];
     },
   },
-  ...SIZES_FOR_COPY.map(([link, size]) => passAgainstCopy(link, size)),
-  ...SIZES_FOR_COPY.map(([link, size]) => denseAgainstCopy(link, size)),
+  ...AGAINST_COPY.map(passAgainstCopy),
+  ...AGAINST_COPY.map(denseAgainstCopy),
+  {
+    id: 'crowd',
+    title: '100 interleaved streams of 4 KiB reads, 256 MiB',
+    async measure(bench) {
+      const workload = pattern('streams', await noise(bench, 256 * MiB), 4 * KiB, 100);
+      const race = await Race.run(bench, workload, { copy: true });
+      return [race.time(wireSeconds(race), within(2, 'copy', race.median('copy')))];
+    },
+  },
   {
     id: 'waiting',
     title: '8 far reads during a scan of 256 MiB',

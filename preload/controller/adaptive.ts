@@ -12,10 +12,10 @@ import {
   type Policy,
   pipeBytes,
   type Read,
-  type Transfer,
+  type Stall,
 } from './policy.ts';
 import { ScanTrail } from './scan-trail.ts';
-import { SeekAccount } from './seek-account.ts';
+import { StallAccount } from './stall-account.ts';
 
 const KiB = 1024;
 /** We hear of only the first read in each 16 KiB block, so neighbours can seem this far apart. */
@@ -27,7 +27,7 @@ const SHORT_RUN = 1024 * KiB;
 const MAX_RUNS = 64;
 /** Enough to see three records each of eight interleaved strides. */
 const STRIDE_HISTORY = 24;
-const MAX_RECORDS_AHEAD = 256;
+const MAX_RECORDS_AHEAD = 2048;
 /** Bytes ahead for each byte read: the window grows fivefold in a round trip. */
 const GROWTH = 4;
 /** A program that reads on from a file's very start is likely to read it all. */
@@ -46,6 +46,8 @@ interface Run {
   /** How far its read-ahead has got. */
   frontier: number;
   lastRead: number;
+  /** The read before that one. */
+  readBefore: number;
   lastOffset: number;
   stride?: Stride;
 }
@@ -65,15 +67,15 @@ export class AdaptivePolicy implements Policy {
   readonly headStart = true;
   private readonly size: number;
   private readonly trail: ScanTrail;
-  private readonly seeks: SeekAccount;
+  private readonly stalls: StallAccount;
   /** The latest is last. */
   private readonly runs: Run[] = [];
   private reads = 0;
 
-  constructor(size: number) {
+  constructor(size: number, fileCount: number) {
     this.size = size;
     this.trail = new ScanTrail(size);
-    this.seeks = new SeekAccount(size);
+    this.stalls = new StallAccount(size, fileCount);
   }
 
   onRead(read: Read, pager: Controls): void {
@@ -88,12 +90,15 @@ export class AdaptivePolicy implements Policy {
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
+    // A scan's read-ahead fills the link as well as a copy would, and leaves nothing on disk.
+    const isScan = run.direction !== 0 && (this.runs.length === 1 || extent(run) > pipeBytes(pager.link));
+    this.stalls.onRead(read, isScan, pager);
     this.trail.onRead(read);
     if (run.direction > 0) this.trail.follow(run.low, run.high - REORDERING, pager);
   }
 
-  onTransfer(transfer: Transfer, link: Link): void {
-    this.seeks.onTransfer(transfer, link);
+  onStall(stall: Stall, link: Link): void {
+    this.stalls.onStall(stall, link);
   }
 
   /** The run that this read continues, if any. */
@@ -107,7 +112,7 @@ export class AdaptivePolicy implements Policy {
     const run = this.runs[index];
     if (!run) return undefined;
     if (index < this.runs.length - 1) this.runs.push(...this.runs.splice(index, 1));
-    run.lastRead = this.reads;
+    [run.readBefore, run.lastRead] = [run.lastRead, this.reads];
 
     if (run.direction === 0) run.direction = end > run.high ? 1 : offset < run.low ? -1 : 0;
     const [advance, gap] = run.direction < 0 ? [run.low - offset, run.low - end] : [end - run.high, offset - run.high];
@@ -121,7 +126,7 @@ export class AdaptivePolicy implements Policy {
     return run;
   }
 
-  private begin({ offset, length, outcome }: Read, pager: Controls): Run {
+  private begin({ offset, length }: Read, pager: Controls): Run {
     const stride = this.strideTo(offset);
     const run: Run = {
       born: this.reads,
@@ -132,13 +137,13 @@ export class AdaptivePolicy implements Policy {
       evidence: length,
       frontier: offset,
       lastRead: this.reads,
+      readBefore: this.reads,
       lastOffset: offset,
       stride,
     };
     this.runs.push(run);
     if (this.runs.length > MAX_RUNS) this.runs.shift();
     if (stride) pager.fetch(offset, stride.recordBytes);
-    else if (outcome === 'miss') this.seeks.count(offset, pager);
     return run;
   }
 
@@ -157,10 +162,13 @@ export class AdaptivePolicy implements Policy {
     }
   }
 
-  /** A run that goes on after others have begun is one of several streams, and those others will go on too. */
+  /** A run that goes on after reads of others is one of several streams, and those others will go on too. */
   private startSiblings(run: Run, pager: Controls): void {
-    const siblings = this.runs.filter(({ born, direction }) => born > run.born && direction === 0);
-    if (this.reads - run.born > MAX_RUNS || siblings.length > STRIDE_HISTORY) return;
+    const siblings = this.runs.filter(
+      (other) =>
+        other !== run && other.lastRead > run.readBefore && other.direction >= 0 && other.frontier <= other.high,
+    );
+    if (this.reads - run.readBefore > MAX_RUNS || siblings.length > STRIDE_HISTORY) return;
     for (const sibling of siblings) pager.fetch(sibling.high, 2 * GROWTH * Math.min(extent(sibling), extent(run)));
   }
 

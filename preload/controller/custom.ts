@@ -3,10 +3,15 @@ import { existsSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { inspect } from 'node:util';
 import { MigError, messageOf } from '../../protocol/errors.ts';
-import type { Controls, Link, Policy, PolicyFactory, Read, Transfer } from './policy.ts';
+import type { Controls, Link, Policy, PolicyFactory, Read, Stall, Transfer } from './policy.ts';
 
 /** A copy, since the pager goes on using the real one. */
-const snapshot = ({ latency, bandwidth, inFlight }: Link): Link => ({ latency, bandwidth, inFlight });
+const snapshot = ({ latency, bandwidth, isMeasured, inFlight }: Link): Link => ({
+  latency,
+  bandwidth,
+  isMeasured,
+  inFlight,
+});
 
 function requireRange(method: string, offset: number, length: number): void {
   if (!Number.isFinite(offset) || !Number.isFinite(length) || length < 0)
@@ -52,10 +57,10 @@ class CheckedPolicy implements Policy {
   private readonly supervisor: Supervisor;
   private readonly policy?: Policy;
 
-  constructor(supervisor: Supervisor, factory: PolicyFactory, size: number) {
+  constructor(supervisor: Supervisor, create: () => Policy) {
     this.supervisor = supervisor;
     this.policy = supervisor.call('its default export', () => {
-      const policy = factory(size);
+      const policy = create();
       if (policy instanceof Promise || typeof policy?.onRead === 'function') return policy;
       throw new Error('it must return an object with an onRead method');
     });
@@ -91,6 +96,10 @@ class CheckedPolicy implements Policy {
     isHearing = false;
   }
 
+  onStall(stall: Stall, link: Link): void {
+    this.supervisor.call('onStall', () => this.policy?.onStall?.({ ...stall }, snapshot(link)));
+  }
+
   onTransfer(transfer: Transfer, link: Link): void {
     this.supervisor.call('onTransfer', () => this.policy?.onTransfer?.({ ...transfer }, snapshot(link)));
   }
@@ -104,5 +113,5 @@ export async function loadCustomPolicy(path: string, onFault: (error: MigError) 
   const { default: factory } = await import(pathToFileURL(path).href).catch((error) => refuse(messageOf(error)));
   if (typeof factory !== 'function') refuse("its default export must be a function from a file's size to a policy");
   const supervisor = new Supervisor(path, onFault);
-  return (size) => new CheckedPolicy(supervisor, factory, size);
+  return (size, count) => new CheckedPolicy(supervisor, () => factory(size, count));
 }

@@ -1,16 +1,34 @@
 /**
- * A scan that had to prove itself would lose round trips to a plain copy. So a job that streams a file from its start
- * is given, at once, what the link can carry while it would otherwise be idle. Most such bets pay. One that has not is
- * the last, so a job that reads only the headers of many files wastes this much once.
+ * A scan that had to prove itself would lose round trips to a plain copy. So a job that seems to be going through a
+ * file from its start is given, at once, what the link can carry while it would otherwise be idle. A bet that has not
+ * paid is the run's last, so a job that reads only the headers of many files wastes this much once.
  */
 import { BLOCK_BYTES } from '../layout.ts';
 import type { Read } from './policy.ts';
 
-/** A shorter first read is a look at a magic number. */
-const LEAST_READ_BYTES = 1024;
+const KiB = 1024;
 /** The next requests go out a little after the first bytes have come. */
 const ROUND_TRIPS = 1.25;
-const MOST_BYTES = 2 * 1024 * 1024;
+const MOST_BYTES = 2048 * KiB;
+/** Past this, the policy's own read-ahead has taken over. */
+const START_BYTES = 128 * KiB;
+
+/** A read that has to wait. */
+export interface Stalled {
+  start: number;
+  end: number;
+  /** It is at the descriptor's own offset, and does not name one. */
+  streaming: boolean;
+  /** By the whole job, before this one. */
+  bytesRead: number;
+}
+
+function looksLikeScan({ start, end, streaming, bytesRead }: Stalled): boolean {
+  if (start > 0) return start <= START_BYTES && bytesRead >= start && end > BLOCK_BYTES;
+  // A look at a magic number is a tiny read, or one that fills a library's buffer.
+  const mayBeGlance = end < KiB || (end >= 4 * KiB && end <= 8 * KiB);
+  return streaming && !mayBeGlance;
+}
 
 export class HeadStart {
   private unpaid?: { file: number; until: number };
@@ -21,11 +39,11 @@ export class HeadStart {
       this.unpaid = undefined;
   }
 
-  /** How far to fetch for a read at the descriptor's own offset. `idleBytes` is what a round trip could carry. */
-  reachFor(file: number, size: number, start: number, end: number, idleBytes: number): number {
-    const ahead = Math.min(ROUND_TRIPS * idleBytes, MOST_BYTES, size - end);
-    if (this.unpaid || start > BLOCK_BYTES || end < LEAST_READ_BYTES || ahead < 2 * BLOCK_BYTES) return end;
-    this.unpaid = { file, until: end + ahead };
-    return end + ahead;
+  /** How far to fetch. `idleBytes` is what the link can carry in a round trip. */
+  reachFor(file: number, size: number, read: Stalled, idleBytes: number): number {
+    const ahead = Math.min(ROUND_TRIPS * idleBytes, MOST_BYTES, size - read.end);
+    if (this.unpaid || ahead < 2 * BLOCK_BYTES || !looksLikeScan(read)) return read.end;
+    this.unpaid = { file, until: read.end + ahead };
+    return read.end + ahead;
   }
 }

@@ -2,6 +2,7 @@ import type { Link } from './policy.ts';
 
 /** Until there are measurements. Too low a guess costs a few round trips; too high a one wastes bytes. */
 const GUESSED = { latency: 0.01, bandwidth: 12.5e6 };
+const LONGEST_GUESSED_LATENCY = 0.3;
 /** Less than this arrives in one burst, and says little about bandwidth. */
 const TELLING_BYTES = 128 * 1024;
 const LATENCY_SAMPLES = 8;
@@ -29,12 +30,22 @@ function remember(samples: number[], sample: number, count: number): number[] {
  * the least of the recent samples and bandwidth the greatest.
  */
 export class LinkMeter implements Link {
-  latency = GUESSED.latency;
+  latency: number;
   bandwidth = GUESSED.bandwidth;
   inFlight = 0;
-  private delivered = 0;
+  /** All that has come so far. */
+  delivered = 0;
   private readonly latencies: number[] = [];
   private readonly rates: number[] = [];
+
+  /** `roundTrip` is the quickest that other requests to the server have been, which may have had work to wait for. */
+  constructor(roundTrip = GUESSED.latency) {
+    this.latency = Math.min(roundTrip, LONGEST_GUESSED_LATENCY);
+  }
+
+  get isMeasured(): boolean {
+    return this.rates.length > 0;
+  }
 
   begin(length: number, now: number): Flight {
     const flight = {
@@ -71,14 +82,13 @@ export class LinkMeter implements Link {
     this.inFlight -= flight.remaining;
     const [bytes, seconds] = [this.delivered - flight.deliveredBefore, now - flight.sentAt];
     if (flight.remaining > 0 || seconds <= 0) return;
-    if (bytes < TELLING_BYTES) {
-      this.bandwidth = Math.max(this.bandwidth, bytes / seconds);
-      return;
-    }
     // Its own bytes came after the round trip, which shows the link's rate before there is enough in flight to fill it.
     const moving = Math.max(seconds - this.latency, seconds / 16);
     const own = flight.alone ? bytes : flight.length;
     const rate = Math.max(bytes / seconds, own < TELLING_BYTES ? 0 : own / moving);
-    this.bandwidth = Math.max(...remember(this.rates, rate, BANDWIDTH_SAMPLES));
+    // A small reply that hardly had to queue shows only that the link is at least so fast.
+    const isLimit = own >= TELLING_BYTES || (bytes >= TELLING_BYTES && seconds > 2 * this.latency);
+    if (isLimit) this.bandwidth = Math.max(...remember(this.rates, rate, BANDWIDTH_SAMPLES));
+    else this.bandwidth = Math.max(this.bandwidth, rate);
   }
 }

@@ -6,7 +6,7 @@ import { OriginalPolicy } from './original.ts';
 import type { PolicyFactory } from './policy.ts';
 
 export function policyNamed(name: string): PolicyFactory {
-  if (name === 'adaptive') return (size) => new AdaptivePolicy(size);
+  if (name === 'adaptive') return (size, count) => new AdaptivePolicy(size, count);
   if (name === 'original') return () => new OriginalPolicy();
   if (name === 'fixed') return () => new FixedPolicy();
   const blockBytes = name.startsWith('fixed:') ? parseSize(name.slice('fixed:'.length)) : 0;

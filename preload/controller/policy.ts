@@ -6,24 +6,36 @@
 export interface Policy {
   /** Whether the pager may also fetch the starts of the files that the job is likely to open next. */
   readonly acrossFiles?: boolean;
-  /** Whether the pager may fetch a round trip's worth of a file as soon as the job streams it from its start. */
+  /** Whether the pager may fetch a round trip's worth of a file as soon as the job seems to scan it from its start. */
   readonly headStart?: boolean;
   /**
    * Hears of a read that was the first to touch some 16 KiB block, or that had to wait.
    * It may hear of one twice, and of consecutive hits as one.
    */
   onRead(read: Read, pager: Controls): void;
+  /** Hears how long a read had to wait, once it can go on. */
+  onStall?(stall: Stall, link: Link): void;
   /** Hears of each finished request for this file. */
   onTransfer?(transfer: Transfer, link: Link): void;
 }
 
-export type PolicyFactory = (fileSize: number) => Policy;
+/** `fileCount` is how many inputs the job has. */
+export type PolicyFactory = (fileSize: number, fileCount: number) => Policy;
+
+/** A job with no more inputs than this is likely to want each, and little is lost if it does not. */
+export const FEW_INPUTS = 8;
 
 export interface Read {
   offset: number;
   length: number;
   /** `late`: the bytes were on their way. `miss`: nobody had asked for them. */
   outcome: 'hit' | 'late' | 'miss';
+}
+
+export interface Stall {
+  seconds: number;
+  /** What the link brought meanwhile, for any file. */
+  received: number;
 }
 
 export interface Transfer {
@@ -37,6 +49,8 @@ export interface Link {
   readonly latency: number;
   /** Per second, over all connections. */
   readonly bandwidth: number;
+  /** False while the bandwidth is only a guess. */
+  readonly isMeasured: boolean;
   /** Asked for and not yet here, for any file. */
   readonly inFlight: number;
 }
@@ -54,7 +68,7 @@ export interface Controls {
 }
 
 /** n½: the size of request at which one request at a time reaches half of the bandwidth. */
-export function halfPerformanceLength({ latency, bandwidth }: Link): number {
+export function halfPerformanceLength({ latency, bandwidth }: Pick<Link, 'latency' | 'bandwidth'>): number {
   return latency * bandwidth;
 }
 

@@ -51,7 +51,7 @@ class Simulation implements Simulated {
   bytesFetched = 0;
   requests = 0;
   private readonly link: SimulatedLink;
-  private readonly meter = new LinkMeter();
+  private readonly meter: LinkMeter;
   private readonly files: File[];
   /** The link serves requests in turn, so these are in order of time. */
   private readonly pending: Arrival[] = [];
@@ -61,6 +61,7 @@ class Simulation implements Simulated {
 
   constructor(policy: PolicyFactory, sizes: number[], link: SimulatedLink) {
     this.link = link;
+    this.meter = new LinkMeter(link.latency);
     this.files = sizes.map((size) => {
       const controls: Controls = {
         link: this.meter,
@@ -69,7 +70,7 @@ class Simulation implements Simulated {
         fetchAll: () => void this.request(file, 0, size),
         release: () => {},
       };
-      const file: File = { size, policy: policy(size), controls, arrivals: new Map(), read: new Set() };
+      const file: File = { size, policy: policy(size, sizes.length), controls, arrivals: new Map(), read: new Set() };
       return file;
     });
   }
@@ -90,7 +91,11 @@ class Simulation implements Simulated {
       };
       file.policy.onRead({ offset, length: end - offset, outcome }, { ...file.controls, fetch });
       this.request(file, offset, end - offset);
-      this.advanceTo(Math.max(this.seconds, file.arrivals.get(block) ?? 0));
+      const wait = (file.arrivals.get(block) ?? 0) - this.seconds;
+      if (wait <= 0) continue;
+      const { delivered } = this.meter;
+      this.advanceTo(file.arrivals.get(block) ?? 0);
+      file.policy.onStall?.({ seconds: wait, received: this.meter.delivered - delivered }, this.meter);
     }
   }
 

@@ -2,7 +2,15 @@ import { readSync } from 'node:fs';
 import { cancelled } from '../../protocol/errors.ts';
 import { HeadStart } from '../controller/head-start.ts';
 import type { Neighbours } from '../controller/neighbours.ts';
-import { type Controls, type Policy, type PolicyFactory, pipeBytes, type Read } from '../controller/policy.ts';
+import {
+  type Controls,
+  FEW_INPUTS,
+  halfPerformanceLength,
+  type Policy,
+  type PolicyFactory,
+  pipeBytes,
+  type Read,
+} from '../controller/policy.ts';
 import { BLOCK_BYTES, INPUT } from '../layout.ts';
 import { type Disk, withFile } from './disk.ts';
 import type { Filler } from './filler.ts';
@@ -14,7 +22,8 @@ import type { Transfers } from './transfers.ts';
 
 /** A file shares the room for read-ahead until this many reads have passed since it last used any. */
 const ACTIVE_FOR_READS = 1024;
-const FEW_INPUTS = 8;
+/** Such as the index beside a large file. */
+const TINY_FILE_BYTES = 64 * 1024;
 const MOST_JOINED_BYTES = 1024 * 1024;
 /** The most of a file to fetch before it is opened. Its own read-ahead takes over from there. */
 const LONGEST_START_BYTES = 1024 * 1024;
@@ -85,7 +94,7 @@ export class Reads {
   anticipate(): void {
     const { inputs, loader } = this.parts;
     for (const input of inputs.length <= FEW_INPUTS ? inputs : [])
-      if (input.size > 0) loader.load(input, 0, 1, false, false);
+      loader.load(input, 0, input.size <= TINY_FILE_BYTES ? Math.ceil(input.size / BLOCK_BYTES) : 1, false, false);
   }
 
   /** Hears that the job has opened an input to read it. */
@@ -133,15 +142,13 @@ export class Reads {
         this.report(input, { offset: start, length: stop - start, outcome }, block);
       }
       this.demand(input, block, stop);
-      if (streaming && !reported) this.giveHeadStart(input, start, stop);
+      if (!reported) this.giveHeadStart(input, start, stop, streaming);
       slot = cache.find(input.id, block);
       if (cache.isReady(slot)) {
         cache.markRead(slot);
         return Buffer.from(cache.bytes(slot).subarray(position % BLOCK_BYTES, stop - block * BLOCK_BYTES));
       }
-      const waiting = loader.wait(slot);
-      this.parts.trace?.stall(input, position, waiting);
-      await waiting;
+      await this.stall(input, position, slot);
     }
     throw cancelled();
   }
@@ -151,6 +158,16 @@ export class Reads {
     if (!this.stopped) this.report(input, { offset, length, outcome: 'hit' });
   }
 
+  private async stall(input: Input, position: number, slot: number): Promise<void> {
+    const link = this.parts.transfers.link(input.source.remote);
+    const [began, { delivered }] = [performance.now(), link];
+    const waiting = this.parts.loader.wait(slot);
+    this.parts.trace?.stall(input, position, waiting);
+    await waiting;
+    const stall = { seconds: (performance.now() - began) / 1000, received: link.delivered - delivered };
+    this.steering.get(input)?.policy.onStall?.(stall, link);
+  }
+
   /** Requests the rest of a read, or as much of it as the cache can spare. */
   private demand(input: Input, block: number, stop: number): void {
     const { loader } = this.parts;
@@ -158,11 +175,12 @@ export class Reads {
     loader.load(input, block, Math.min(Math.ceil(stop / BLOCK_BYTES), block + most), true);
   }
 
-  private giveHeadStart(input: Input, start: number, end: number): void {
+  private giveHeadStart(input: Input, start: number, end: number, streaming: boolean): void {
     const { policy, controls } = this.steering.get(input) ?? {};
     if (!policy?.headStart || !controls) return;
-    const idleBytes = Math.min(input.source.remote.roundTrip * controls.link.bandwidth, controls.allowance / 2);
-    const reach = this.headStart.reachFor(input.id, input.size, start, end, idleBytes);
+    const read = { start, end, streaming, bytesRead: this.parts.memory.bytesRead };
+    const idleBytes = Math.min(halfPerformanceLength(controls.link), controls.allowance / 2);
+    const reach = this.headStart.reachFor(input.id, input.size, read, idleBytes);
     if (reach > end) this.parts.loader.load(input, Math.ceil(end / BLOCK_BYTES), Math.ceil(reach / BLOCK_BYTES), false);
   }
 
@@ -170,7 +188,7 @@ export class Reads {
     if (input.real) return;
     let steering = this.steering.get(input);
     if (!steering) {
-      steering = { policy: this.parts.policy(input.size), controls: this.controlsFor(input) };
+      steering = { policy: this.parts.policy(input.size, this.parts.inputs.length), controls: this.controlsFor(input) };
       this.steering.set(input, steering);
     }
     this.readCount++;

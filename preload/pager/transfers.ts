@@ -25,11 +25,11 @@ export class Transfers {
     this.onFault = onFault;
   }
 
-  link({ address }: RemoteFile): LinkMeter {
-    let meter = this.meters.get(address.origin);
+  link(file: RemoteFile): LinkMeter {
+    let meter = this.meters.get(file.address.origin);
     if (!meter) {
-      meter = new LinkMeter();
-      this.meters.set(address.origin, meter);
+      meter = new LinkMeter(file.roundTrip);
+      this.meters.set(file.address.origin, meter);
     }
     return meter;
   }

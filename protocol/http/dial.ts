@@ -43,7 +43,8 @@ const NETWORK_FAILURES: Record<string, string> = {
 export class Dialer {
   readonly proxy?: Address;
   readonly address: Address;
-  quickestReplyMs?: number;
+  /** In seconds. */
+  quickestReply?: number;
   private readonly identity?: Identity;
   private context?: SecureContext;
   /** Resuming it spares both sides the certificates. */
@@ -94,8 +95,8 @@ export class Dialer {
     }
   }
 
-  noteReply(afterMs: number): void {
-    this.quickestReplyMs = Math.min(afterMs, this.quickestReplyMs ?? afterMs);
+  noteReply(seconds: number): void {
+    this.quickestReply = Math.min(seconds, this.quickestReply ?? seconds);
   }
 
   /** Says whether a socket's error may pass. */

@@ -73,9 +73,9 @@ export class Origin {
     return this.route.current.address.origin;
   }
 
-  /** In seconds, at best. 0 until the server has answered something. */
-  get roundTrip(): number {
-    return (this.route.current.quickestReplyMs ?? 0) / 1000;
+  /** In seconds, at best, once the server has answered something. */
+  get roundTrip(): number | undefined {
+    return this.route.current.quickestReply;
   }
 
   /** Whether a request that nobody is waiting on would start now. */
@@ -251,7 +251,7 @@ export class Origin {
       const sentAt = performance.now();
       await connection.send(request, (head) => {
         answered?.();
-        connection.dialer.noteReply(performance.now() - sentAt);
+        connection.dialer.noteReply((performance.now() - sentAt) / 1000);
         isWorthKeeping = this.route.hear(connection.dialer, head);
         return receiver(head);
       });

@@ -50,6 +50,25 @@ const PREDICTABLE = {
   ),
 };
 
+const records = (size, length) =>
+  scattered(Math.min(size / length, 10_000), size - length).flatMap(({ offset }) => scan(offset, length, 4 * KiB));
+const streams = (size, count, length = 4 * KiB) =>
+  times(size / length - count, (index) => ({
+    offset: (index % count) * Math.floor(size / count) + Math.floor(index / count) * length,
+    length,
+  }));
+
+const UNFORESEEABLE = {
+  'scattered pages': (size) => records(size, 4 * KiB),
+  'scattered records, each in several reads': (size) => records(size, 48 * KiB),
+  'long scattered records': (size) => records(size, 200 * KiB),
+  'more streams than it can follow': (size) => streams(size, 100),
+  'the columns of a matrix that is stored by rows': (size) =>
+    times(16, (column) => ({ column })).flatMap(({ column }) =>
+      times(size / (256 * KiB), (row) => ({ offset: (16 * row + column) * 16 * KiB, length: 16 * KiB })),
+    ),
+};
+
 describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
   const play = (reads, size = SIZE) => simulate(policyNamed('adaptive'), [size], reads, link);
 
@@ -72,9 +91,35 @@ describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
     expect(seconds).toBeLessThan(1.15 * (play(pass).seconds + 2 * play(seeks).seconds));
   });
 
-  test('costs at most twice a copy when scattered reads cover the whole file', () => {
+  test.each(Object.entries(UNFORESEEABLE))('costs about twice a copy at most, at any size: %s', (_, readsOf) => {
+    for (const size of [MiB, 4 * MiB, 16 * MiB, 128 * MiB]) {
+      const copy = link.latency + size / link.bandwidth;
+      expect(play(readsOf(size), size).seconds, `${size} bytes`).toBeLessThan(2 * copy + link.latency);
+    }
+  });
+
+  test('a look at both ends of many files fetches little of each', () => {
+    const sizes = Array(50).fill(3 * MiB);
+    const reads = sizes.flatMap((size, file) => [0, size - 100].map((offset) => ({ file, offset, length: 100 })));
+    expect(simulate(policyNamed('adaptive'), sizes, reads, link).bytesFetched).toBe(50 * 32 * KiB);
+  });
+
+  test('streams that are read a little at a time share their round trips', () => {
     const size = 64 * MiB;
-    expect(play(scattered(40_000, size), size).seconds).toBeLessThan((2 * size) / link.bandwidth + 5 * link.latency);
+    expect(play(streams(size, 8), size).seconds).toBeLessThan(size / link.bandwidth + 9 * link.latency + 0.02);
+  });
+
+  test('a scan never goes to disk, even after other reads and with too small a cache to fill the link', () => {
+    let copies = 0;
+    const watched = (size, count) => {
+      const policy = policyNamed('adaptive')(size, count);
+      return {
+        onRead: (read, pager) => policy.onRead(read, { ...pager, fetchAll: () => copies++ }),
+        onStall: (stall, link) => policy.onStall(stall, link),
+      };
+    };
+    simulate(watched, [256 * MiB], [...scattered(3, 256 * MiB), ...scan(0, 256 * MiB)], { ...link, allowance: MiB });
+    expect(copies).toBe(0);
   });
 
   test('overlaps transfer with computation', () => {
@@ -84,21 +129,62 @@ describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
   });
 });
 
+function missesUntilWholeFile(link, seconds: (index: number) => number, size = SIZE) {
+  const policy = policyNamed('adaptive')(size, 1);
+  let all = false;
+  const pager = { link, allowance: 128 * MiB, fetch: () => true, fetchAll: () => (all = true) };
+  return scattered(5000, size).findIndex((read, index) => {
+    policy.onRead({ ...read, outcome: 'miss' }, pager);
+    policy.onStall({ seconds: seconds(index), received: 16 * KiB }, link);
+    return all;
+  });
+}
+
 test('misses that take longer than the latency bring in the whole file sooner, within reason', () => {
-  const link = { latency: 0.01, bandwidth: 125e6, inFlight: 0 };
-  const seeksUntilAll = (seconds, laterLength = 16 * KiB) => {
-    const policy = policyNamed('adaptive')(SIZE);
-    let all = false;
-    const pager = { link, allowance: 128 * MiB, fetch: () => true, fetchAll: () => (all = true) };
-    return scattered(2000).findIndex((read, index) => {
-      policy.onRead({ ...read, outcome: 'miss' }, pager);
-      policy.onTransfer({ length: index === 0 ? 16 * KiB : laterLength, seconds }, link);
-      return all;
-    });
-  };
-  expect(seeksUntilAll(0.02) / seeksUntilAll(0.01)).toBeCloseTo(0.5, 1);
-  expect(seeksUntilAll(60) / seeksUntilAll(0.01)).toBeCloseTo(0.25, 1);
-  expect(seeksUntilAll(60, 64 * KiB) / seeksUntilAll(0.01), 'after one slow header').toBeCloseTo(1, 1);
+  const link = { latency: 0.01, bandwidth: 125e6, isMeasured: true, inFlight: 0 };
+  const share = (seconds) => missesUntilWholeFile(link, seconds) / missesUntilWholeFile(link, () => 0.01);
+  expect(share(() => 0.02)).toBeCloseTo(0.5, 1);
+  expect(share(() => 60)).toBeCloseTo(0.25, 1);
+  expect(
+    share((index) => (index === 0 ? 60 : 0.01)),
+    'after one hiccup',
+  ).toBeCloseTo(1, 1);
+});
+
+test('on a quick link the whole file comes sooner, but only for a job with many misses', () => {
+  const link = { latency: 0.0001, bandwidth: 1e9, isMeasured: true, inFlight: 0 };
+  const shareOfCopy = (size) => (missesUntilWholeFile(link, () => 0.0004, size) * 0.0004) / (size / link.bandwidth);
+  expect(shareOfCopy(SIZE)).toBeCloseTo(0.3, 1);
+  expect(shareOfCopy(128 * MiB)).toBeCloseTo(0.8, 1);
+});
+
+describe('what a scan has read', () => {
+  function releasedBy(reads, { bandwidth = 1e9, size = SIZE, allowance = 128 * MiB } = {}) {
+    const policy = policyNamed('adaptive')(size, 1);
+    const link = { latency: 0.0001, bandwidth, isMeasured: true, inFlight: 0 };
+    let bytes = 0;
+    const release = (offset, length) => {
+      expect(offset).toBe(bytes);
+      bytes += length;
+    };
+    const pager = { link, allowance, fetch: () => true, fetchAll: () => {}, release };
+    for (const read of reads) policy.onRead({ outcome: 'hit', ...read }, pager);
+    return bytes / MiB;
+  }
+  const pass = scan(0, 64 * MiB, MiB);
+
+  test('is given up on a quick link, but for the last few MiB', () => expect(releasedBy(pass)).toBe(60));
+
+  test.each([
+    ['the file fits the cache', { size: 200 * MiB }],
+    ['the link is slower', { bandwidth: 125e6, allowance: 16 * MiB }],
+    ['the cache would take long to fill again', { size: 100 * SIZE, allowance: 10 * SIZE }],
+  ])('is kept if %s', (_, settings) => expect(releasedBy(pass, settings)).toBe(0));
+
+  test('is kept once the job has come back for some', () => {
+    const back = { offset: 5 * MiB, length: 100, outcome: 'miss' };
+    expect(releasedBy([...pass, back, ...scan(64 * MiB, 64 * MiB, MiB)])).toBe(60);
+  });
 });
 
 describe('the other policies', () => {
@@ -147,4 +233,15 @@ test('the meter finds the bandwidth from requests that overlap but do not fill t
   meter.received(large, 200_000, 0.12);
   meter.end(large, 0.12);
   expect(meter.bandwidth / 10e6).toBeCloseTo(1);
+});
+
+test('many small replies that did not have to queue leave the guessed bandwidth alone', () => {
+  const meter = new LinkMeter(0.15);
+  const guessed = meter.bandwidth;
+  const flights = Array.from({ length: 6 }, () => meter.begin(32 * KiB, 0));
+  for (const flight of flights) {
+    meter.received(flight, 32 * KiB, 0.152);
+    meter.end(flight, 0.152);
+  }
+  expect(meter).toMatchObject({ bandwidth: guessed, isMeasured: false });
 });

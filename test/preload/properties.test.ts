@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -11,6 +12,15 @@ const SIZES = [0, 1, 16_383, 16_384, 300_001, 6_000_001];
 test("whatever the reads, the policy and the cache's size, the bytes are the file's", async () => {
   const { desk, home } = await deskWith(Object.fromEntries(SIZES.map((size) => [`${size}`, noise(size, size)])));
   const reader = compile('reader');
+  // It scatters the free slots, and takes blocks away from under other threads.
+  const forgetful = join(desk.root, 'forgetful.mjs');
+  writeFileSync(
+    forgetful,
+    `export default (size) => ({ headStart: true, onRead({ offset }, pager) {
+      pager.release((offset * 7) % size - 100000, 300000);
+      pager.fetch(offset, 200000);
+    } });`,
+  );
   const pattern = fc
     .record({
       start: fc.double({ min: 0, max: 1.05, noNaN: true }),
@@ -29,7 +39,16 @@ test("whatever the reads, the policy and the cache's size, the bytes are the fil
       { arbitrary: fc.constant(6_000_001), weight: 3 },
       { arbitrary: fc.constantFrom(...SIZES), weight: 1 },
     ),
-    policy: fc.constantFrom('adaptive', 'adaptive', 'original', 'fixed', 'fixed:1000', 'fixed:8M'),
+    policy: fc.constantFrom(
+      'adaptive',
+      'adaptive',
+      'original',
+      'fixed',
+      'fixed:1000',
+      'fixed:8M',
+      forgetful,
+      forgetful,
+    ),
     cache: fc.constantFrom('256K', '300K', '1M', '4M', '256M'),
     disk: fc.constantFrom('0', '1M', '1G'),
     threads: fc.integer({ min: 1, max: 8 }),

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, readlinkSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
@@ -30,6 +31,15 @@ test('a file is served as opaque bytes, never compressed', async () => {
   expect(head).toMatchObject({ status: 200, text: '', headers: { 'content-length': '8', etag: headers.etag } });
   expect(await client.outcome('GET', '')).toBe('409 is-folder');
   expect(await client.outcome('GET', 'page.html/below')).toBe('404 not-found');
+});
+
+test('a file is served whole when the page cache has only parts of it', async () => {
+  const { client, home } = await serve();
+  const bytes = randomBytes(8 * MiB);
+  writeFiles(home, { f: bytes });
+  const dropFrom = 'sync f && dd if=f iflag=nocache,skip_bytes skip=2621440 count=0 status=none';
+  execFileSync('sh', ['-c', dropFrom], { cwd: home });
+  expect(sha256((await client.get('f', { range: 'bytes=7-' })).body)).toBe(sha256(bytes.subarray(7)));
 });
 
 test('ranges follow RFC 9110', async () => {
