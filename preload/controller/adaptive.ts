@@ -13,6 +13,7 @@ import {
   pipeBytes,
   type Read,
   type Stall,
+  type Transfer,
 } from './policy.ts';
 import { ScanTrail } from './scan-trail.ts';
 import { StallAccount } from './stall-account.ts';
@@ -90,15 +91,23 @@ export class AdaptivePolicy implements Policy {
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
-    // A scan's read-ahead fills the link as well as a copy would, and leaves nothing on disk.
-    const isScan = run.direction !== 0 && (this.runs.length === 1 || extent(run) > pipeBytes(pager.link));
-    this.stalls.onRead(read, isScan, pager);
+    if (read.outcome !== 'hit') this.stalls.onWait(read, this.isScan(run, pager), pager);
     this.trail.onRead(read);
     if (run.direction > 0) this.trail.follow(run.low, run.high - REORDERING, pager);
   }
 
   onStall(stall: Stall, link: Link): void {
     this.stalls.onStall(stall, link);
+  }
+
+  onTransfer(transfer: Transfer): void {
+    this.stalls.onTransfer(transfer);
+  }
+
+  /** A scan's read-ahead fills the link as well as a copy would, and leaves nothing on disk. */
+  private isScan(run: Run, pager: Controls): boolean {
+    const isDense = run.direction !== 0 && run.evidence >= Math.min(extent(run), this.ceiling(pager)) / 2;
+    return isDense && (this.runs.length === 1 || extent(run) > pipeBytes(pager.link));
   }
 
   /** The run that this read continues, if any. */
@@ -164,12 +173,15 @@ export class AdaptivePolicy implements Policy {
 
   /** A run that goes on after reads of others is one of several streams, and those others will go on too. */
   private startSiblings(run: Run, pager: Controls): void {
-    const siblings = this.runs.filter(
-      (other) =>
-        other !== run && other.lastRead > run.readBefore && other.direction >= 0 && other.frontier <= other.high,
-    );
-    if (this.reads - run.readBefore > MAX_RUNS || siblings.length > STRIDE_HISTORY) return;
-    for (const sibling of siblings) pager.fetch(sibling.high, 2 * GROWTH * Math.min(extent(sibling), extent(run)));
+    if (this.reads - run.readBefore > MAX_RUNS) return;
+    // A longer one has read-ahead of its own.
+    const isYoung = (other: Run): boolean =>
+      extent(other) < SHORT_RUN && other.direction >= 0 && other.frontier <= other.high;
+    const siblings = this.runs.filter((other) => other !== run && other.lastRead > run.readBefore && isYoung(other));
+    if (siblings.length > STRIDE_HISTORY) return;
+    const most = Math.min(pager.allowance, 2 * pipeBytes(pager.link)) / (siblings.length + 1);
+    for (const sibling of siblings)
+      pager.fetch(sibling.high, Math.min(2 * GROWTH * Math.min(extent(sibling), extent(run)), most));
   }
 
   /** Looks for two earlier runs that lie in step with a new one. */

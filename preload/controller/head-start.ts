@@ -23,8 +23,8 @@ export interface Stalled {
   bytesRead: number;
 }
 
-function looksLikeScan({ start, end, streaming, bytesRead }: Stalled): boolean {
-  if (start > 0) return start <= START_BYTES && bytesRead >= start && end > BLOCK_BYTES;
+function looksLikeScan({ start, end, streaming }: Stalled, bytesSinceOpen: number): boolean {
+  if (start > 0) return start <= START_BYTES && bytesSinceOpen >= start && end > BLOCK_BYTES;
   // A look at a magic number is a tiny read, or one that fills a library's buffer.
   const mayBeGlance = end < KiB || (end >= 4 * KiB && end <= 8 * KiB);
   return streaming && !mayBeGlance;
@@ -32,6 +32,12 @@ function looksLikeScan({ start, end, streaming, bytesRead }: Stalled): boolean {
 
 export class HeadStart {
   private unpaid?: { file: number; until: number };
+  private readonly readAtOpen = new Map<number, number>();
+
+  /** `bytesRead` is the whole job's. */
+  opened(file: number, bytesRead: number): void {
+    this.readAtOpen.set(file, bytesRead);
+  }
 
   /** Hears of every read. */
   onRead(file: number, { offset, length }: Read): void {
@@ -42,7 +48,8 @@ export class HeadStart {
   /** How far to fetch. `idleBytes` is what the link can carry in a round trip. */
   reachFor(file: number, size: number, read: Stalled, idleBytes: number): number {
     const ahead = Math.min(ROUND_TRIPS * idleBytes, MOST_BYTES, size - read.end);
-    if (this.unpaid || ahead < 2 * BLOCK_BYTES || !looksLikeScan(read)) return read.end;
+    const bytesSinceOpen = read.bytesRead - (this.readAtOpen.get(file) ?? 0);
+    if (this.unpaid || ahead < 2 * BLOCK_BYTES || !looksLikeScan(read, bytesSinceOpen)) return read.end;
     this.unpaid = { file, until: read.end + ahead };
     return read.end + ahead;
   }

@@ -5,6 +5,8 @@ const GUESSED = { latency: 0.01, bandwidth: 12.5e6 };
 const LONGEST_GUESSED_LATENCY = 0.3;
 /** Less than this arrives in one burst, and says little about bandwidth. */
 const TELLING_BYTES = 128 * 1024;
+/** In round trips. The first reply on a connection takes a few, however empty the link. */
+const QUEUED = 4;
 const LATENCY_SAMPLES = 8;
 const BANDWIDTH_SAMPLES = 32;
 
@@ -35,6 +37,8 @@ export class LinkMeter implements Link {
   inFlight = 0;
   /** All that has come so far. */
   delivered = 0;
+  /** Since nothing was last in flight. */
+  private burst = { beganAt: 0, deliveredBefore: 0 };
   private readonly latencies: number[] = [];
   private readonly rates: number[] = [];
 
@@ -56,6 +60,7 @@ export class LinkMeter implements Link {
       alone: this.inFlight === 0,
       answered: false,
     };
+    if (flight.alone) this.burst = { beganAt: now, deliveredBefore: this.delivered };
     this.inFlight += length;
     return flight;
   }
@@ -82,13 +87,15 @@ export class LinkMeter implements Link {
     this.inFlight -= flight.remaining;
     const [bytes, seconds] = [this.delivered - flight.deliveredBefore, now - flight.sentAt];
     if (flight.remaining > 0 || seconds <= 0) return;
-    // Its own bytes came after the round trip, which shows the link's rate before there is enough in flight to fill it.
-    const moving = Math.max(seconds - this.latency, seconds / 16);
-    const own = flight.alone ? bytes : flight.length;
-    const rate = Math.max(bytes / seconds, own < TELLING_BYTES ? 0 : own / moving);
+    // Bytes come only after a round trip, which shows the link's rate before there is enough in flight to fill it.
+    const rateOf = (count: number, time: number): number =>
+      count < TELLING_BYTES ? 0 : count / Math.max(time - this.latency, time / 16);
+    const burst = rateOf(this.delivered - this.burst.deliveredBefore, now - this.burst.beganAt);
+    const rate = Math.max(bytes / seconds, rateOf(flight.length, seconds), burst);
     // A small reply that hardly had to queue shows only that the link is at least so fast.
-    const isLimit = own >= TELLING_BYTES || (bytes >= TELLING_BYTES && seconds > 2 * this.latency);
-    if (isLimit) this.bandwidth = Math.max(...remember(this.rates, rate, BANDWIDTH_SAMPLES));
+    const isLimit = flight.length >= TELLING_BYTES || (bytes >= TELLING_BYTES && seconds > QUEUED * this.latency);
+    if (isLimit || (burst > 0 && rate > this.bandwidth))
+      this.bandwidth = Math.max(...remember(this.rates, rate, BANDWIDTH_SAMPLES));
     else this.bandwidth = Math.max(this.bandwidth, rate);
   }
 }

@@ -13,7 +13,7 @@ export interface Policy {
    * It may hear of one twice, and of consecutive hits as one.
    */
   onRead(read: Read, pager: Controls): void;
-  /** Hears how long a read had to wait, once it can go on. */
+  /** Hears how long a read had to wait, once it can go on. Time in which several waited is told once. */
   onStall?(stall: Stall, link: Link): void;
   /** Hears of each finished request for this file. */
   onTransfer?(transfer: Transfer, link: Link): void;
@@ -57,13 +57,15 @@ export interface Link {
 
 export interface Controls {
   readonly link: Link;
+  /** The size of the cache, which all files share. */
+  readonly cacheBytes: number;
   /** This file's share of the cache for bytes that have not been read yet. */
   readonly allowance: number;
   /** Requests what is missing of a range. False if there is no room for it now; ask again at a later read. */
   fetch(offset: number, length: number): boolean;
-  /** Copies the rest of the file to local disk in the background, if it fits. */
+  /** Fetches the rest of the file in the background: to the cache if it is within the allowance, or else to disk. */
   fetchAll(): void;
-  /** Gives up the room of what has been read in a range. It can be fetched again. */
+  /** Gives up the room of what has been read in a range. What is then fetched again is kept on disk. */
   release(offset: number, length: number): void;
 }
 

@@ -3,6 +3,7 @@
  * small part of it spares the first touch of every page. That counts only on a link about as quick as memory, which is
  * also where it costs little to fetch the bytes again.
  */
+import { BLOCK_BYTES } from '../layout.ts';
 import { type Controls, isQuick, type Read } from './policy.ts';
 
 const STEP_BYTES = 4 * 1024 * 1024;
@@ -28,10 +29,10 @@ export class ScanTrail {
   follow(start: number, end: number, pager: Controls): void {
     const { from, to } = this.released ?? { from: start, to: start };
     if (this.isRegretted || to < start || end < to + STEP_BYTES) return;
-    const { link, allowance } = pager;
-    const cacheBytes = 2 * allowance;
+    const { link, cacheBytes } = pager;
     if (this.size <= cacheBytes || !isQuick(link) || cacheBytes / link.bandwidth > LONGEST_REFILL_SECONDS) return;
-    pager.release(to, end - to);
-    this.released = { from, to: end };
+    const until = end - (end % BLOCK_BYTES);
+    pager.release(to, until - to);
+    this.released = { from, to: until };
   }
 }

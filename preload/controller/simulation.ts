@@ -62,10 +62,12 @@ class Simulation implements Simulated {
   constructor(policy: PolicyFactory, sizes: number[], link: SimulatedLink) {
     this.link = link;
     this.meter = new LinkMeter(link.latency);
+    const { allowance = 128 * 1024 * 1024 } = link;
     this.files = sizes.map((size) => {
       const controls: Controls = {
         link: this.meter,
-        allowance: link.allowance ?? 128 * 1024 * 1024,
+        cacheBytes: 2 * allowance,
+        allowance,
         fetch: (offset, length) => this.open < MAX_REQUESTS && this.request(file, offset, length),
         fetchAll: () => void this.request(file, 0, size),
         release: () => {},

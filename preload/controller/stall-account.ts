@@ -2,7 +2,17 @@
  * Like renting skis: once a file's readers have lost about as much time on round trips as the whole file would take, get
  * the whole file. This bounds the cost of every pattern that read-ahead cannot follow.
  */
-import { type Controls, clamp, FEW_INPUTS, isQuick, type Link, type Read, type Stall } from './policy.ts';
+import { BLOCK_BYTES } from '../layout.ts';
+import {
+  type Controls,
+  clamp,
+  FEW_INPUTS,
+  isQuick,
+  type Link,
+  type Read,
+  type Stall,
+  type Transfer,
+} from './policy.ts';
 
 const KiB = 1024;
 /** Stalls go on during the copy. This keeps the total under two copies. */
@@ -30,9 +40,10 @@ export class StallAccount {
   private readonly leastStalls: number;
   private stalls = 0;
   private seconds = 0;
+  private fetched = 0;
   private trials = 0;
   private hasTriedEarly = false;
-  /** Of the latest read, if its wait counts. */
+  /** Of the latest read that has had to wait, if that counts. */
   private outcome?: Read['outcome'];
 
   constructor(size: number, fileCount: number) {
@@ -40,41 +51,44 @@ export class StallAccount {
     this.leastStalls = fileCount <= FEW_INPUTS ? clamp(size / BYTES_A_STALL, 2, ENOUGH_STALLS) : ENOUGH_STALLS;
   }
 
-  /** The wait of a read that `isExcused` is not counted. */
-  onRead({ offset, outcome }: Read, isExcused: boolean, pager: Controls): void {
+  /** For a read that has to wait. If it `isExcused`, the wait is not counted. */
+  onWait({ offset, outcome }: Read, isExcused: boolean, pager: Controls): void {
     this.outcome = isExcused ? undefined : outcome;
-    if (isExcused || outcome === 'hit') return;
+    if (isExcused) return;
     const { link } = pager;
     // A miss is sure to take a round trip.
-    const stalls = this.stalls + (outcome === 'miss' ? 1 : 0);
+    const stalls = outcome === 'miss' ? ++this.stalls : this.stalls;
     const seconds = this.seconds + (outcome === 'miss' ? link.latency : 0);
     const share = stalls >= MANY_STALLS && isQuick(link) ? SHARE_ON_A_QUICK_LINK : SHARE_OF_A_COPY;
     const isNearlyWorthIt =
       stalls + 1 >= this.leastStalls && seconds + link.latency >= (share * this.size) / LIKELY_BANDWIDTH;
     const due = (2 * link.latency < SHORTEST_TRIAL_SECONDS ? TRIALS_ON_A_SHORT_LINK : TRIALS)[this.trials] ?? Infinity;
+    // A job that keeps the link busy half of the time will be through the file within two copies by itself.
+    const price = clamp(this.fetched, share * this.size, this.size) / link.bandwidth;
 
-    if (stalls >= this.leastStalls && seconds >= (share * this.size) / link.bandwidth) pager.fetchAll();
+    if (stalls >= this.leastStalls && seconds >= price) pager.fetchAll();
     else if (stalls >= due && (outcome === 'miss' || isNearlyWorthIt)) {
-      this.trials++;
-      this.fetchTrial(offset, 2, pager);
-    } else if (outcome === 'miss' && isNearlyWorthIt && !link.isMeasured && !this.hasTriedEarly) {
-      this.hasTriedEarly = true;
-      this.fetchTrial(offset, 1, pager);
-    }
+      if (this.fetchTrial(offset, 2, pager)) this.trials++;
+    } else if (outcome === 'miss' && isNearlyWorthIt && !link.isMeasured)
+      this.hasTriedEarly ||= this.fetchTrial(offset, 1, pager);
   }
 
   onStall({ seconds, received }: Stall, { latency, bandwidth }: Link): void {
     if (!this.outcome) return;
-    // Bytes that were on their way cost only the time that the link stood idle.
-    const lost = this.outcome === 'miss' ? seconds : Math.max(0, seconds - received / bandwidth);
-    if (lost >= latency / 2) this.stalls++;
+    // What the link brought meanwhile was no loss, but for a missed block, which a copy would bring again.
+    const useful = Math.max(0, received - (this.outcome === 'miss' ? BLOCK_BYTES : 0));
+    const lost = Math.max(0, seconds - useful / bandwidth);
+    if (this.outcome === 'late' && lost >= latency / 2) this.stalls++;
     this.seconds += Math.min(lost, SLOWEST_STALL * latency + WAKING_SECONDS);
-    this.outcome = undefined;
   }
 
-  private fetchTrial(offset: number, roundTrips: number, pager: Controls): void {
+  onTransfer({ length }: Transfer): void {
+    this.fetched += length;
+  }
+
+  private fetchTrial(offset: number, roundTrips: number, pager: Controls): boolean {
     const { latency, bandwidth } = pager.link;
     const bytes = clamp(bandwidth * Math.max(roundTrips * latency, SHORTEST_TRIAL_SECONDS), 128 * KiB, 2048 * KiB);
-    pager.fetch(Math.max(0, Math.min(offset, this.size - bytes)), bytes);
+    return pager.fetch(Math.max(0, Math.min(offset, this.size - bytes)), bytes);
   }
 }

@@ -126,23 +126,29 @@ export class BlockCache {
 
   /** Drops the blocks that are here, from `first` up to `end`. */
   drop(input: number, first: number, end: number): void {
-    const byBlock = end - first < this.neverUsed;
-    for (let step = 0; step < Math.min(end - first, this.neverUsed); step++) {
-      const slot = byBlock ? this.find(input, first + step) : step;
-      if (!this.isReady(slot) || this.get(slot, INPUT) !== input) continue;
-      if (this.get(slot, BLOCK) >= first && this.get(slot, BLOCK) < end) this.release(slot);
+    for (const slot of this.readySlots(input, first, end)) this.release(slot);
+  }
+
+  /** Evicts the blocks from `first` up to `end` that have been read, so that their slots are the next to be used. */
+  recycle(input: number, first: number, end: number): void {
+    // The slot that is freed last is taken first, and a request fills slots best when they lie in a row.
+    for (const slot of this.readySlots(input, first, end).reverse()) {
+      if (this.isUnread(slot)) continue;
+      this.onEvictRead(input, this.get(slot, BLOCK));
+      this.release(slot);
     }
   }
 
-  /** Frees the blocks from `first` up to `end` that have been read, so that their slots are the next to be used. */
-  recycle(input: number, first: number, end: number): void {
-    // From the last, since the slot that is freed last is taken first, and a request fills slots in a row best.
-    for (let block = end - 1; block >= first; block--) {
-      const slot = this.find(input, block);
-      if (!this.isReady(slot) || this.isUnread(slot)) continue;
-      this.onEvictRead(input, block);
-      this.release(slot);
+  /** Looks through the blocks or through the slots, whichever are fewer. */
+  private readySlots(input: number, first: number, end: number): number[] {
+    const byBlock = end - first < this.neverUsed;
+    const slots: number[] = [];
+    for (let step = 0; step < Math.min(end - first, this.neverUsed); step++) {
+      const slot = byBlock ? this.find(input, first + step) : step;
+      if (!this.isReady(slot) || this.get(slot, INPUT) !== input) continue;
+      if (this.get(slot, BLOCK) >= first && this.get(slot, BLOCK) < end) slots.push(slot);
     }
+    return slots;
   }
 
   private evict(): void {

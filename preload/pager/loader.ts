@@ -5,13 +5,16 @@ import type { Disk } from './disk.ts';
 import type { Input } from './input.ts';
 import { PageSet, runsWhere } from './page-set.ts';
 import type { SharedBlocks } from './shared-blocks.ts';
-import type { SharedMemory } from './shared-memory.ts';
+import { NO_SLOT, type SharedMemory } from './shared-memory.ts';
 import type { Transfers } from './transfers.ts';
 
 interface Waiter {
   resolve: () => void;
   reject: (error: unknown) => void;
 }
+
+/** Blocks, as [first, end). */
+type Stretch = [number, number];
 
 /** A waiter for any slot at all. */
 const ANY_SLOT = -1;
@@ -42,24 +45,20 @@ export class Loader {
 
   /** Starts loading what is absent of blocks [first, end), if there is room for all of it. */
   load(input: Input, first: number, end: number, urgent: boolean, mark = !urgent): boolean {
-    const { cache } = this;
-    const { overlay } = input;
-    const isAbsent = (block: number): boolean =>
-      cache.find(input.id, block) < 0 && !overlay?.exposedUntil(block * BLOCK_BYTES);
-    const absent = [...runsWhere(first, end, isAbsent)];
-    const count = absent.reduce((sum, [from, to]) => sum + to - from, 0);
-    // Guesses get half of the cache at most, so that there is room for what is needed.
-    if (count > 0 && cache.loading + count > cache.slotCount / (urgent ? 1 : 2)) return false;
-    if (count > 0 && !urgent && !input.source.remote.hasRoom) return false;
-
-    for (const [from, to] of absent) {
-      const toFetch = [...runsWhere(from, to, (block) => !this.loadLocally(input, block))];
-      for (const run of toFetch) this.fetch(input, ...run, urgent);
-    }
+    const runs = this.prepare(input, first, end, urgent);
+    if (!runs) return false;
+    for (const run of runs) this.fetch(input, [run], urgent);
     // Whoever gets this far wakes the pager, and its policy can ask for more.
-    const marked = mark ? cache.find(input.id, first) : -1;
-    if (marked >= 0) cache.mark(marked);
+    const marked = mark ? this.cache.find(input.id, first) : -1;
+    if (marked >= 0) this.cache.mark(marked);
     return true;
+  }
+
+  /** As `load`, for a guess. One request carries it all, even if some blocks in the middle so come again. */
+  loadAcross(input: Input, first: number, end: number): boolean {
+    const runs = this.prepare(input, first, end, false);
+    if (runs?.length) this.fetch(input, runs, false);
+    return runs !== undefined;
   }
 
   /** For a block of the server's that is at hand. */
@@ -76,6 +75,20 @@ export class Loader {
       const waiter = { resolve, reject: slot === ANY_SLOT ? () => resolve() : reject };
       this.waiters.set(slot, [...(this.waiters.get(slot) ?? []), waiter]);
     });
+  }
+
+  /** Loads what is at hand, and gives the stretches that only the server has. Nothing if there is no room. */
+  private prepare(input: Input, first: number, end: number, urgent: boolean): Stretch[] | undefined {
+    const { cache } = this;
+    const { overlay } = input;
+    const isAbsent = (block: number): boolean =>
+      cache.find(input.id, block) < 0 && !overlay?.exposedUntil(block * BLOCK_BYTES);
+    const absent = [...runsWhere(first, end, isAbsent)];
+    const count = absent.reduce((sum, [from, to]) => sum + to - from, 0);
+    // Guesses get half of the cache at most, so that there is room for what is needed.
+    if (count > 0 && cache.loading + count > cache.slotCount / (urgent ? 1 : 2)) return undefined;
+    if (count > 0 && !urgent && !input.source.remote.hasRoom) return undefined;
+    return absent.flatMap(([from, to]) => [...runsWhere(from, to, (block) => !this.loadLocally(input, block))]);
   }
 
   /** From disk, or from the blocks that earlier jobs have fetched. False if only the server has it. */
@@ -97,10 +110,14 @@ export class Loader {
     return Boolean(bytes);
   }
 
-  private fetch(input: Input, first: number, end: number, urgent: boolean): void {
+  private fetch(input: Input, runs: Stretch[], urgent: boolean): void {
     const { remote } = input.source;
+    const [[first], [, end]] = [runs[0] as Stretch, runs.at(-1) as Stretch];
     const slots: number[] = [];
-    for (let block = first; block < end; block++) slots.push(this.cache.reserve(input.id, block));
+    for (const [from, to] of runs) {
+      while (first + slots.length < from) slots.push(NO_SLOT);
+      for (let block = from; block < to; block++) slots.push(this.cache.reserve(input.id, block));
+    }
     const start = first * BLOCK_BYTES;
     const stop = Math.min(end * BLOCK_BYTES, remote.version.size);
     let completed = 0;
@@ -108,13 +125,16 @@ export class Loader {
       this.memory.write(slots, offset - start, bytes);
       const reached = offset + bytes.length;
       const whole = reached === stop ? slots.length : Math.floor((reached - start) / BLOCK_BYTES);
-      for (; completed < whole; completed++) this.complete(input, first + completed, slots[completed] as number);
+      for (; completed < whole; completed++) {
+        const slot = slots[completed] as number;
+        if (slot !== NO_SLOT) this.complete(input, first + completed, slot);
+      }
     };
     this.transfers.fetch(remote, start, stop - start, urgent, sink).then(
       (seconds) => this.onTransfer?.(input, { length: stop - start, seconds }),
       (error) => {
         // Nothing is remembered of the failure. If nobody waits for these blocks, it has done no harm.
-        for (const slot of slots.slice(completed)) {
+        for (const slot of slots.slice(completed).filter((slot) => slot !== NO_SLOT)) {
           this.cache.release(slot);
           this.wake(slot, error);
         }

@@ -12,13 +12,11 @@ import {
   type Read,
 } from '../controller/policy.ts';
 import { BLOCK_BYTES, INPUT } from '../layout.ts';
-import { type Disk, withFile } from './disk.ts';
-import type { Filler } from './filler.ts';
+import { withFile } from './disk.ts';
 import type { Input } from './input.ts';
-import type { Loader } from './loader.ts';
 import type { SharedMemory } from './shared-memory.ts';
 import type { Trace } from './trace.ts';
-import type { Transfers } from './transfers.ts';
+import { type WholeFileParts, WholeFiles } from './whole-files.ts';
 
 /** A file shares the room for read-ahead until this many reads have passed since it last used any. */
 const ACTIVE_FOR_READS = 1024;
@@ -28,25 +26,34 @@ const MOST_JOINED_BYTES = 1024 * 1024;
 /** The most of a file to fetch before it is opened. Its own read-ahead takes over from there. */
 const LONGEST_START_BYTES = 1024 * 1024;
 
-export interface ReadParts {
+export interface ReadParts extends WholeFileParts {
   inputs: Input[];
   memory: SharedMemory;
-  loader: Loader;
-  filler: Filler;
-  transfers: Transfers;
-  disk: Disk;
   policy: PolicyFactory;
   neighbours: Neighbours;
   trace?: Trace;
 }
 
+/** A time, and how many bytes the link had brought by then. */
+interface Mark {
+  at: number;
+  delivered: number;
+}
+
+interface Steering {
+  policy: Policy;
+  controls: Controls;
+  /** The end of the last stall that the policy has heard of. */
+  toldUntil?: Mark;
+}
+
 /** Answers misses, tells each file's policy what the job reads, and carries out what the policy asks. */
 export class Reads {
   private readonly parts: ReadParts;
-  private readonly steering = new Map<Input, { policy: Policy; controls: Controls }>();
+  private readonly steering = new Map<Input, Steering>();
   /** When each file last read ahead, counted in reads. The latest is last. */
   private readonly readingAhead = new Map<Input, number>();
-  private readonly fetchedWhole = new Set<Input>();
+  private readonly wholeFiles: WholeFiles;
   private readonly headStart = new HeadStart();
   /** How much of the latest file the job has read, as a guess at how much of the next it will. */
   private latest?: { input: Input; reach: number };
@@ -59,9 +66,11 @@ export class Reads {
 
   constructor(parts: ReadParts) {
     this.parts = parts;
+    this.wholeFiles = new WholeFiles(parts);
     parts.loader.onTransfer = (input, transfer) => {
       this.steering.get(input)?.policy.onTransfer?.(transfer, parts.transfers.link(input.source.remote));
       this.catchUp();
+      if (!this.isEnding) this.wholeFiles.goOn();
     };
   }
 
@@ -101,6 +110,7 @@ export class Reads {
   opened({ id, source }: Input): void {
     const { inputs, loader, neighbours, transfers } = this.parts;
     this.catchUp();
+    this.headStart.opened(id, this.parts.memory.bytesRead);
     const { input, reach = 0 } = this.latest ?? {};
     const isWhole = input && reach + BLOCK_BYTES > input.size;
     const blocksOf = (size: number): number =>
@@ -160,12 +170,17 @@ export class Reads {
 
   private async stall(input: Input, position: number, slot: number): Promise<void> {
     const link = this.parts.transfers.link(input.source.remote);
-    const [began, { delivered }] = [performance.now(), link];
+    const mark = (): Mark => ({ at: performance.now() / 1000, delivered: link.delivered });
+    const began = mark();
     const waiting = this.parts.loader.wait(slot);
     this.parts.trace?.stall(input, position, waiting);
     await waiting;
-    const stall = { seconds: (performance.now() - began) / 1000, received: link.delivered - delivered };
-    this.steering.get(input)?.policy.onStall?.(stall, link);
+    const steering = this.steering.get(input);
+    if (!steering) return;
+    const from = steering.toldUntil && steering.toldUntil.at > began.at ? steering.toldUntil : began;
+    const to = mark();
+    steering.toldUntil = to;
+    steering.policy.onStall?.({ seconds: to.at - from.at, received: to.delivered - from.delivered }, link);
   }
 
   /** Requests the rest of a read, or as much of it as the cache can spare. */
@@ -206,15 +221,13 @@ export class Reads {
     const allowance = (): number => this.allowance();
     return {
       link: this.parts.transfers.link(input.source.remote),
+      cacheBytes: this.parts.loader.cache.slotCount * BLOCK_BYTES,
       get allowance(): number {
         return allowance();
       },
       fetch: (offset, length) => this.fetch(input, offset, length),
       fetchAll: () => this.fetchAll(input),
-      release: (offset, length) => {
-        const [start, end] = [Math.max(0, offset), Math.min(offset + length, input.size)];
-        this.parts.loader.cache.recycle(input.id, Math.floor(start / BLOCK_BYTES), Math.floor(end / BLOCK_BYTES));
-      },
+      release: (offset, length) => this.release(input, offset, length),
     };
   }
 
@@ -237,19 +250,27 @@ export class Reads {
       if (end - first > most) [first, end] = [needed, Math.min(end, needed + most)];
       return loader.load(input, first, end, true);
     }
-    // The reader's own request goes out before any guess.
-    if (needed >= 0) this.demand(input, needed, this.neededUntil);
-    this.readingAhead.delete(input);
-    this.readingAhead.set(input, this.readCount);
+    this.beforeGuess(input);
     return end - first <= most && loader.load(input, first, end, false);
   }
 
   private fetchAll(input: Input): void {
-    if (this.fetchedWhole.has(input)) return;
-    this.fetchedWhole.add(input);
-    // If this fails, a read that needs the bytes will meet the failure itself.
-    if (this.parts.disk.canSpare(input.missingBytes))
-      this.parts.filler.fill(input, 0, input.size, true).catch(() => {});
+    this.beforeGuess(input);
+    this.wholeFiles.fetch(input, this.allowance(), this.neededBlock >= 0);
+  }
+
+  private beforeGuess(input: Input): void {
+    // The reader's own request goes out first.
+    if (this.neededBlock >= 0) this.demand(input, this.neededBlock, this.neededUntil);
+    this.readingAhead.delete(input);
+    this.readingAhead.set(input, this.readCount);
+  }
+
+  /** Only whole blocks go, and the file's last. */
+  private release(input: Input, offset: number, length: number): void {
+    const end = offset + length >= input.size ? input.size + BLOCK_BYTES - 1 : offset + length;
+    const first = Math.ceil(Math.max(0, offset) / BLOCK_BYTES);
+    this.parts.loader.cache.recycle(input.id, first, Math.floor(end / BLOCK_BYTES));
   }
 }
 

@@ -7,6 +7,9 @@ const { header: HEADER, input: INPUT, slot: SLOT, notes: NOTES, read_event: EVEN
 /** One view must stay under 4 GiB. */
 const SLOTS_PER_VIEW = 65536;
 
+/** In a row of slots: this block's bytes are not wanted. */
+export const NO_SLOT = -1;
+
 /** Which inode a stand-in is. */
 export interface Inode {
   dev: bigint;
@@ -133,6 +136,10 @@ export class SharedMemory {
       const index = Math.floor((at + used) / BLOCK_BYTES);
       const slot = row[index] as number;
       const within = (at + used) % BLOCK_BYTES;
+      if (slot === NO_SLOT) {
+        used += BLOCK_BYTES - within;
+        continue;
+      }
       const most = Math.min((within + bytes.length - used) / BLOCK_BYTES, SLOTS_PER_VIEW - (slot % SLOTS_PER_VIEW));
       let count = 1;
       while (count < most && row[index + count] === slot + count) count++;

@@ -5,7 +5,7 @@ import { Bench } from './harness.ts';
 
 test('the benchmark measures chosen rows, judges them, and leaves nothing behind', async () => {
   const bench = new Bench();
-  const options = ['--only', 'chase4,output', '--scale', '0.002', '--repeats', '1', '--no-peers'];
+  const options = ['--only', 'chase4,output', '--scale', '0.05', '--repeats', '1', '--no-peers'];
   const { status, stdout } = await bench.mig('experiment', 'targets', ...options);
   expect(status, stdout).toBe(0);
   const { rows, machine } = JSON.parse(bench.result('targets.json'));

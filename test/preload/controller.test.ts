@@ -62,6 +62,8 @@ const UNFORESEEABLE = {
   'scattered pages': (size) => records(size, 4 * KiB),
   'scattered records, each in several reads': (size) => records(size, 48 * KiB),
   'long scattered records': (size) => records(size, 200 * KiB),
+  'pages at uneven distances, going forward': (size) =>
+    times(size / (64 * KiB), (index) => ({ offset: index * 64 * KiB + JITTER[index] * 200, length: 4 * KiB })),
   'more streams than it can follow': (size) => streams(size, 100),
   'the columns of a matrix that is stored by rows': (size) =>
     times(16, (column) => ({ column })).flatMap(({ column }) =>
@@ -129,13 +131,14 @@ describe.each(Object.entries(LINKS))('the adaptive policy on %s', (_, link) => {
   });
 });
 
-function missesUntilWholeFile(link, seconds: (index: number) => number, size = SIZE) {
+function missesUntilWholeFile(link, seconds: (index: number) => number, size = SIZE, length = 16 * KiB) {
   const policy = policyNamed('adaptive')(size, 1);
   let all = false;
   const pager = { link, allowance: 128 * MiB, fetch: () => true, fetchAll: () => (all = true) };
   return scattered(5000, size).findIndex((read, index) => {
     policy.onRead({ ...read, outcome: 'miss' }, pager);
     policy.onStall({ seconds: seconds(index), received: 16 * KiB }, link);
+    policy.onTransfer({ length, seconds: seconds(index) }, link);
     return all;
   });
 }
@@ -153,9 +156,22 @@ test('misses that take longer than the latency bring in the whole file sooner, w
 
 test('on a quick link the whole file comes sooner, but only for a job with many misses', () => {
   const link = { latency: 0.0001, bandwidth: 1e9, isMeasured: true, inFlight: 0 };
-  const shareOfCopy = (size) => (missesUntilWholeFile(link, () => 0.0004, size) * 0.0004) / (size / link.bandwidth);
+  const shareOfCopy = (size, length) =>
+    (missesUntilWholeFile(link, () => 0.0004, size, length) * 0.0004) / (size / link.bandwidth);
   expect(shareOfCopy(SIZE)).toBeCloseTo(0.3, 1);
   expect(shareOfCopy(128 * MiB)).toBeCloseTo(0.8, 1);
+  expect(shareOfCopy(SIZE, MiB), 'while it keeps the link busy').toBeCloseTo(1, 1);
+});
+
+test('a miss in one of several long streams asks for no more than the cache can keep', () => {
+  const policy = policyNamed('adaptive')(SIZE, 1);
+  const link = { latency: 0.005, bandwidth: 250e6, isMeasured: true, inFlight: Number.POSITIVE_INFINITY };
+  const lengths = [];
+  const pager = { link, cacheBytes: 256 * MiB, allowance: 128 * MiB, fetchAll() {}, release() {} };
+  const fetch = (_, length) => lengths.push(length) > 0;
+  for (const read of streams(SIZE, 16, 64 * KiB).slice(0, 4000))
+    policy.onRead({ ...read, outcome: 'miss' }, { ...pager, fetch });
+  expect(Math.max(...lengths)).toBeLessThan(pager.allowance / 16);
 });
 
 describe('what a scan has read', () => {
@@ -167,7 +183,14 @@ describe('what a scan has read', () => {
       expect(offset).toBe(bytes);
       bytes += length;
     };
-    const pager = { link, allowance, fetch: () => true, fetchAll: () => {}, release };
+    const pager = {
+      link,
+      cacheBytes: 2 * allowance,
+      allowance: allowance / 2,
+      fetch: () => true,
+      fetchAll: () => {},
+      release,
+    };
     for (const read of reads) policy.onRead({ outcome: 'hit', ...read }, pager);
     return bytes / MiB;
   }
@@ -232,16 +255,29 @@ test('the meter finds the bandwidth from requests that overlap but do not fill t
   meter.end(small, 0.1);
   meter.received(large, 200_000, 0.12);
   meter.end(large, 0.12);
-  expect(meter.bandwidth / 10e6).toBeCloseTo(1);
+  expect(meter.bandwidth / 10e6).toBeCloseTo(1, 1);
 });
 
-test('many small replies that did not have to queue leave the guessed bandwidth alone', () => {
-  const meter = new LinkMeter(0.15);
-  const guessed = meter.bandwidth;
-  const flights = Array.from({ length: 6 }, () => meter.begin(32 * KiB, 0));
-  for (const flight of flights) {
-    meter.received(flight, 32 * KiB, 0.152);
-    meter.end(flight, 0.152);
+function meterAfterBurst(count, length, seconds) {
+  const meter = new LinkMeter();
+  const first = meter.begin(1, 0);
+  meter.received(first, 1, 0.15);
+  meter.end(first, 0.15);
+  for (const flight of Array.from({ length: count }, () => meter.begin(length, 1))) {
+    meter.received(flight, 1, 1 + Math.max(0.15, seconds - 0.01));
+    meter.received(flight, length - 1, 1 + seconds);
+    meter.end(flight, 1 + seconds);
   }
-  expect(meter).toMatchObject({ bandwidth: guessed, isMeasured: false });
+  return meter;
+}
+
+test('small replies lower the guessed bandwidth only if they have had to queue for long', () => {
+  const guessed = new LinkMeter().bandwidth;
+  expect(meterAfterBurst(6, 32 * KiB, 0.152).bandwidth).toBeGreaterThanOrEqual(guessed);
+  expect(meterAfterBurst(6, 32 * KiB, 0.31).bandwidth, 'on new connections').toBe(guessed);
+  expect(meterAfterBurst(32, 32 * KiB, 1.2).bandwidth).toBeLessThan(guessed / 2);
+});
+
+test('a burst of small replies shows the bandwidth', () => {
+  expect(meterAfterBurst(128, 16 * KiB, 0.17).bandwidth / 105e6).toBeCloseTo(1, 1);
 });

@@ -41,6 +41,11 @@ test.each([
   expect((await run(['a'], command)).stats.bytesFetched).toBeLessThan(512 * 1024);
 });
 
+test('what was read of other files does not make a scan of one page', async () => {
+  const command = 'dd if=b bs=32K skip=100 count=2 status=none | wc; dd if=a bs=4K skip=10 count=1 status=none | wc';
+  expect((await run(['a', 'b'], command)).favoured).toEqual([]);
+});
+
 test('each file of a job that reads on gets one, but a wasted one is the last', async () => {
   const read = (name, count) => `dd if=${name} bs=32K count=${count} status=none | wc -c`;
   const command = [read('c', 100), read('a', 1), read('b', 1)].join(';');

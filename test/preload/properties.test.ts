@@ -19,6 +19,7 @@ test("whatever the reads, the policy and the cache's size, the bytes are the fil
     `export default (size) => ({ headStart: true, onRead({ offset }, pager) {
       pager.release((offset * 7) % size - 100000, 300000);
       pager.fetch(offset, 200000);
+      if (offset % 5 === 0) pager.fetchAll();
     } });`,
   );
   const pattern = fc

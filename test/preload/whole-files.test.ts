@@ -1,0 +1,46 @@
+/** A policy that asks for the whole file at every read but a hit, as `adaptive` does once it has lost enough time. */
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { deskWith, md5, noise } from '../jobs.ts';
+import { MiB } from '../server/harness.ts';
+
+const [data, other] = [noise(6 * MiB + 5), noise(40 * MiB, 1)];
+const SUM = `${md5(data)}  data\n`;
+
+async function run(cache: string, command: string) {
+  const { desk } = await deskWith({ data, other });
+  const policy = join(desk.root, 'all.mjs');
+  writeFileSync(
+    policy,
+    `export default (size) => ({ onRead({ offset, outcome }, pager) {
+      if (size !== ${data.length}) return void pager.fetch(offset, 1 << 20);
+      pager.fetch(3 << 20, 1 << 20);
+      pager.fetch(5 << 19, 1);
+      if (outcome !== 'hit') pager.fetchAll();
+    } });`,
+  );
+  const result = await desk.run(['-i', 'data', '-i', 'other', '--policy', policy, '--cache', cache], command);
+  expect(result).toMatchObject({ status: 0, stderr: '' });
+  return result;
+}
+
+test('a file that fits the cache stays off the disk, and what was on its way is not fetched again', async () => {
+  const { stdout, stats } = await run('16M', 'md5sum data');
+  expect(stdout).toBe(SUM);
+  expect(stats.diskBytes).toBe(0);
+  expect(stats.bytesFetched).toBeLessThan(data.length + MiB / 2);
+});
+
+test('a larger one goes to disk, and is not fetched again', async () => {
+  const { stdout, stats } = await run('1M', 'md5sum data data data');
+  expect(stdout).toBe(SUM.repeat(3));
+  expect(stats.diskBytes).toBeGreaterThanOrEqual(data.length);
+});
+
+test('one that has been pushed out of the cache goes to disk, even the parts that are not read again', async () => {
+  const again = 'head -c 100000 data >/dev/null; for turn in 1 2 3; do cat other >/dev/null; done';
+  const { stdout, stats } = await run('16M', `md5sum data; cat other >/dev/null; ${again}`);
+  expect(stdout).toBe(SUM);
+  expect(stats.diskBytes).toBeGreaterThanOrEqual(data.length + other.length - MiB);
+});
