@@ -25,7 +25,7 @@ const ENOUGH_STALLS = 6;
 const BYTES_A_STALL = 8192 * KiB;
 /** In round trips. A longer wait is a hiccup, and no reason to fetch a whole file. */
 const SLOWEST_STALL = 4;
-/** Passing a miss to the pager and back wakes two processes, however short the link. */
+/** Passing a miss to the pager and back wakes two processes, which the wait that we hear of leaves out. */
 const WAKING_SECONDS = 0.0003;
 /** After so many stalls, a larger range is fetched: small requests tell nothing of the bandwidth. */
 const TRIALS = [5, 12];
@@ -79,7 +79,8 @@ export class StallAccount {
     const useful = Math.max(0, received - (this.outcome === 'miss' ? BLOCK_BYTES : 0));
     const lost = Math.max(0, seconds - useful / bandwidth);
     if (this.outcome === 'late' && lost >= latency / 2) this.stalls++;
-    this.seconds += Math.min(lost, SLOWEST_STALL * latency + WAKING_SECONDS);
+    const unseen = this.outcome === 'miss' && useful === 0 ? WAKING_SECONDS : 0;
+    this.seconds += Math.min(lost, SLOWEST_STALL * latency) + unseen;
   }
 
   onTransfer({ length }: Transfer): void {

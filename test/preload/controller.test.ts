@@ -157,7 +157,7 @@ test('misses that take longer than the latency bring in the whole file sooner, w
 test('on a quick link the whole file comes sooner, but only for a job with many misses', () => {
   const link = { latency: 0.0001, bandwidth: 1e9, isMeasured: true, inFlight: 0 };
   const shareOfCopy = (size, length) =>
-    (missesUntilWholeFile(link, () => 0.0004, size, length) * 0.0004) / (size / link.bandwidth);
+    (missesUntilWholeFile(link, () => 0.0001, size, length) * 0.0004) / (size / link.bandwidth);
   expect(shareOfCopy(SIZE)).toBeCloseTo(0.3, 1);
   expect(shareOfCopy(128 * MiB)).toBeCloseTo(0.8, 1);
   expect(shareOfCopy(SIZE, MiB), 'while it keeps the link busy').toBeCloseTo(1, 1);
