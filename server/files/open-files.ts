@@ -1,4 +1,4 @@
-import { type BigIntStats, close, fstatSync, openSync, readSync, statSync } from 'node:fs';
+import { type BigIntStats, close, fstatSync, openSync, statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { Refusal, refusalFor } from '../errors.ts';
 import { quoted } from './paths.ts';
@@ -22,6 +22,7 @@ export class OpenFile {
   readonly size: number;
   readonly etag: string;
   readonly lastModified: string;
+  readonly #location: string;
   #holders = 1;
 
   constructor(place: Place) {
@@ -34,6 +35,7 @@ export class OpenFile {
       pin.close();
     }
     this.root = place.root;
+    this.#location = place.location;
     this.size = Number(this.stats.size);
     this.etag = etagOf(this.stats);
     this.lastModified = this.stats.mtime.toUTCString();
@@ -42,6 +44,15 @@ export class OpenFile {
   /** Linux stamps a file before it writes to it, so bytes read before this says true are of this version. */
   isUnchanged(): boolean {
     return isSameVersion(this.stats, fstatSync(this.fd, { bigint: true }));
+  }
+
+  /** Whether it is unchanged, and its name still leads to it. */
+  isCurrent(): boolean {
+    try {
+      return isSameVersion(this.stats, statSync(this.#location, { bigint: true }));
+    } catch {
+      return false; // opening it anew names the cause
+    }
   }
 
   hold(): this {
@@ -68,10 +79,8 @@ export class OpenFiles {
   open(place: Place, use: 'once' | 'again' = 'again'): OpenFile {
     try {
       if (use === 'once') return new OpenFile(place);
-      const kept = this.#cache.get(place.location);
-      if (kept?.root === place.root && isSameVersion(kept.stats, statSync(place.location, { bigint: true }))) {
-        return kept.hold();
-      }
+      const kept = this.kept(place);
+      if (kept?.isCurrent()) return kept.hold();
       const file = new OpenFile(place);
       this.#cache.set(place.location, file.hold());
       return file;
@@ -80,15 +89,10 @@ export class OpenFiles {
     }
   }
 
-  /** Reads from a file that is open already. One look afterwards shows that its name still leads to this very version. */
-  readKept(
-    place: Place,
-    choose: (file: OpenFile) => { into: Buffer; offset: number } | undefined,
-  ): OpenFile | undefined {
+  /** The version that is open already. It may close once the caller yields, and is to be checked after each read. */
+  kept(place: Place): OpenFile | undefined {
     const file = this.#cache.get(place.location);
-    const { into, offset } = (file?.root === place.root && choose(file)) || {};
-    if (!file || !into || readSync(file.fd, into, 0, into.length, offset ?? 0) !== into.length) return undefined;
-    return isSameVersion(file.stats, statSync(place.location, { bigint: true })) ? file : undefined;
+    return file?.root === place.root ? file : undefined;
   }
 
   close(): void {
