@@ -7,7 +7,7 @@ import type { Home } from './home.ts';
 import { inParallel, type Span, spans } from './parallel.ts';
 
 export const PIECE_BYTES = 2 * 1024 * 1024;
-/** With pieces of that size, enough to fill 1 Gbit/s at 100 ms. It also bounds the memory that all uploads use. */
+/** With pieces of that size, nearly fills 1 Gbit/s at 100 ms. It also bounds the memory that all uploads use. */
 const PIECES_AT_ONCE = 8;
 const FILES_AT_ONCE = 32;
 /** A piece this small costs a round trip and next to no memory, so it does not wait for a turn. */
