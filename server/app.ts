@@ -110,11 +110,13 @@ export function buildApp(services: Services, { log, tls, isLocal }: AppOptions):
   const { authenticator, bandwidth, directions, metrics } = services;
   const app = fastify({
     serverFactory: (ordinary) => {
-      const listener = log.level === 'debug' || bandwidth.sent.isCapped ? ordinary : withQuickLane(ordinary, services);
-      return createServer((request, response) => {
+      const server = createServer((request, response) => {
         directions.addTo(request, response);
         listener(request, response);
       }, tls);
+      const isAllOrdinary = log.level === 'debug' || bandwidth.sent.isCapped;
+      const listener = isAllOrdinary ? ordinary : withQuickLane(ordinary, server, services);
+      return server;
     },
     // Fastify's own notes on routine events repeat ours.
     loggerInstance: log.child({}, { level: log.level === 'info' ? 'warn' : log.level }),

@@ -28,7 +28,13 @@ export function identify(
   { authenticator, grid }: Services,
 ): { caller: Caller; attempt?: Attempt } {
   const token = bearerToken(request);
-  if (!token?.startsWith(ATTEMPT_TOKEN_PREFIX)) return { caller: authenticator.identify(request) };
+  if (!token?.startsWith(ATTEMPT_TOKEN_PREFIX)) {
+    const caller = authenticator.identify(request);
+    const expected = request.headers[USER_HEADER];
+    if (expected && expected !== caller.user.name)
+      throw new Refusal('unauthenticated', 'another user has signed in; reload the page');
+    return { caller };
+  }
   const attempt = grid.attempts.withToken(token);
   const caller = attempt && grid.callerOf(attempt.job.owner);
   if (!attempt || !caller) throw revoked();
@@ -41,9 +47,6 @@ export async function admit(request: FastifyRequest, services: Services): Promis
   if (token?.startsWith(ATTEMPT_TOKEN_PREFIX)) await services.grid.replica.attemptWith(token);
   const { caller, attempt } = identify(request.raw, services);
   if (attempt && !request.routeOptions.config.admitsAttempts) throw beyondAttempt();
-  const expected = attempt ? undefined : request.headers[USER_HEADER];
-  if (expected && expected !== caller.user.name)
-    throw new Refusal('unauthenticated', 'another user has signed in; reload the page');
   request.attempt = attempt;
   request.caller = caller;
 }

@@ -3,7 +3,8 @@
  * that one case ahead of the framework. Anything else, or any doubt, goes the ordinary way.
  */
 import { readSync } from 'node:fs';
-import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import type { IncomingMessage, RequestListener, Server, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import { refuseCrossSite } from '../auth/authenticator.ts';
 import type { OpenFile } from '../files/open-files.ts';
 import { targets } from '../files/paths.ts';
@@ -71,9 +72,14 @@ function send({ response, range, began }: Asked, { file, buffer }: Read, { metri
   metrics.countRequest('GET', 206, (performance.now() - began) / 1000);
 }
 
-export function withQuickLane(ordinary: RequestListener, services: Services): RequestListener {
+export function withQuickLane(ordinary: RequestListener, server: Server, services: Services): RequestListener {
+  const waiting: Asked[] = [];
+  let isGathering = false;
+
   /** All reads come first, so that one look at each file vouches for them all. */
-  const answer = (group: Asked[]): void => {
+  const answerWaiting = (): void => {
+    if (waiting.length === 0) return;
+    const group = waiting.splice(0);
     const reads = group.map((asked) => read(asked, services));
     const verdicts = new Map<OpenFile, boolean>();
     for (const [index, asked] of group.entries()) {
@@ -83,21 +89,25 @@ export function withQuickLane(ordinary: RequestListener, services: Services): Re
       else ordinary(asked.response.req, asked.response);
     }
   };
-
-  const waiting: Asked[] = [];
-  let isGathering = false;
   const endTurn = (): void => {
     isGathering = false;
-    answer(waiting.splice(0));
+    answerWaiting();
   };
+
+  // Nothing that came later may overtake them: not the end of a connection, nor garbage on it, nor another request.
+  const watch = (socket: Socket): Socket => socket.prependListener('end', answerWaiting);
+  server.on('connection', watch).on('secureConnection', watch).prependListener('clientError', answerWaiting);
 
   // The first request in a turn of the event loop is answered at once, and the rest together at its end. Replies that
   // leave back to back wake a client once, and each step's code stays in the processor's cache.
   return (request, response) => {
     const range = smallRangeIn(request);
-    if (!range) return ordinary(request, response);
+    if (!range) {
+      answerWaiting();
+      return ordinary(request, response);
+    }
     waiting.push({ response, range, began: performance.now() });
-    if (!isGathering || waiting.length === MOST_IN_GROUP) answer(waiting.splice(0));
+    if (!isGathering || waiting.length === MOST_IN_GROUP) answerWaiting();
     if (!isGathering) setImmediate(endTurn);
     isGathering = true;
   };

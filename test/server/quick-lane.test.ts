@@ -6,6 +6,7 @@ import { syncBuiltinESMExports } from 'node:module';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { connect as connectTls } from 'node:tls';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { addUser } from '../../server/auth/users.ts';
@@ -34,7 +35,7 @@ function repliesIn(bytes) {
   for (let at = 0; at < bytes.length; ) {
     const start = bytes.indexOf('\r\n\r\n', at) + 4;
     const head = bytes.toString('latin1', at, start);
-    at = start + Number(/content-length: (\d+)/i.exec(head)[1]);
+    at = start + Number(/content-length: (\d+)/i.exec(head)?.[1] ?? 0);
     replies.push({ status: Number(head.slice(9, 12)), body: bytes.subarray(start, at) });
   }
   return replies;
@@ -66,13 +67,14 @@ test('each request of a group is judged by itself', async () => {
     get('same', 0, 4, { token: 'wrong' }),
     get('same', 0, 4, { token: tokenOf('other') }),
     get('same', 0, 4, { more: 'If-Match: "x"\r\n' }),
+    get('same', 0, 4, { more: 'Mig-User: other\r\n' }),
     get('same', 9, 4),
     get('changed', 0, 3),
     get('gone', 0, 4),
     get('same', 2, 9),
   ]);
   const outcomes = replies.map(({ status, body }) => (status === 206 ? body.toString() : status));
-  expect(outcomes).toEqual(['same', 'am', 401, 404, 412, 416, 'new', 404, 'me']);
+  expect(outcomes).toEqual(['same', 'am', 401, 404, 412, 401, 416, 'new', 404, 'me']);
 });
 
 test('a file that changes between the reads of a group gives no byte under its old ETag', async () => {
@@ -103,4 +105,33 @@ test('a client that has finished sending is answered, and one that vanishes harm
   leaver.resetAndDestroy();
   const replies = repliesIn(await buffer(stayer.end(requests)));
   expect(replies.map(({ body }) => body.toString())).toEqual(Array(5).fill('abc'));
+});
+
+test('over TLS, clients that end as they ask are all answered', async () => {
+  const { client, home, data } = await serve();
+  writeFiles(home, { f: 'abc' });
+  const [ca, cert, key] = ['ca', 'cert', 'key'].map((name) => readFileSync(join(data.profile('admin'), `${name}.pem`)));
+  const port = Number(new URL(client.url).port);
+  const sockets = Array.from({ length: 5 }, () => connectTls({ host: '127.0.0.1', port, ca, cert, key }));
+  await Promise.all(sockets.map((socket) => once(socket, 'session')));
+  await client.get('f');
+  const request = 'GET /files/f HTTP/1.1\r\nHost: x\r\nRange: bytes=0-2\r\n\r\n';
+  const received = await Promise.all(sockets.map((socket) => buffer(socket.end(request))));
+  expect(received.flatMap(repliesIn).map(({ body }) => body.toString())).toEqual(Array(5).fill('abc'));
+});
+
+test('a deletion does not overtake the reads before it', async () => {
+  const { get, together } = await siteWith({ f: 'abc' });
+  const read = get('f', 0, 3);
+  const replies = await together([read, read, read, read.replace('GET', 'DELETE')]);
+  expect(replies.map(({ status }) => status)).toEqual([206, 206, 206, 204]);
+});
+
+test('garbage is not answered in the place of the reads before it', async () => {
+  const { get, dial } = await siteWith({ f: 'abc' });
+  const socket = dial();
+  socket.write(`${get('f', 0, 3).repeat(3)}not http\r\n\r\n`);
+  const replies = repliesIn(await buffer(socket));
+  // The connection is cut, perhaps before all of them are out.
+  expect(new Set(replies.slice(0, 3).map(({ status }) => status))).toEqual(new Set([206]));
 });
