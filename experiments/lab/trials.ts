@@ -22,7 +22,10 @@ export type Samples = Map<string, Sample[]>;
 export function requireAgreement(label: string, answers: Record<string, string>): void {
   if (new Set(Object.values(answers)).size <= 1) return;
   const listed = Object.entries(answers).map(([name, answer]) => `${name} gave ${answer}`);
-  throw new MigError('disagreement', `${label}: the answers differ: ${listed.join(', ')}`);
+  throw new MigError(
+    'disagreement',
+    `${label}: the answers differ: ${listed.join(', ')}. These are checksums; a command must print the same every time`,
+  );
 }
 
 /** Repeats are interleaved and each starts with another set-up, so that a drift in the machine favours none. */

@@ -68,7 +68,7 @@ export async function replayTrace(
       format(run.requests, 'count'),
     ]),
   ]);
-  const source = options.link ? '' : ', as the run estimated its link';
+  const source = options.link ? '; the recorded run had its own link' : ', as the run estimated its link';
   console.log(
     `\nSimulated at ${format(link.bandwidth, 'bytes a second')} and ${format(link.latency, 'seconds')}${source}.`,
   );
