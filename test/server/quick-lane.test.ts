@@ -127,11 +127,12 @@ test('a deletion does not overtake the reads before it', async () => {
   expect(replies.map(({ status }) => status)).toEqual([206, 206, 206, 204]);
 });
 
-test('garbage is not answered in the place of the reads before it', async () => {
-  const { get, dial } = await siteWith({ f: 'abc' });
-  const socket = dial();
-  socket.write(`${get('f', 0, 3).repeat(3)}not http\r\n\r\n`);
-  const replies = repliesIn(await buffer(socket));
-  // The connection is cut, perhaps before all of them are out.
-  expect(new Set(replies.slice(0, 3).map(({ status }) => status))).toEqual(new Set([206]));
+test('garbage is not answered in the place of the read before it', async () => {
+  const { client, get, dial } = await siteWith({ f: 'abc' });
+  const sockets = Array.from({ length: 5 }, dial);
+  await Promise.all(sockets.map((socket) => once(socket, 'connect')));
+  await client.get('f'); // by now all are accepted
+  for (const socket of sockets) socket.write(`${get('f', 0, 3)}not http\r\n\r\n`);
+  const received = await Promise.all(sockets.map((socket) => buffer(socket)));
+  expect(received.map((bytes) => repliesIn(bytes)[0].status)).toEqual(Array(5).fill(206));
 });
