@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { finished } from 'node:stream/promises';
 import * as x509 from '@peculiar/x509';
 import { expect, test } from 'vitest';
+import { loadProfile } from '../../protocol/profile.ts';
 import { Address } from '../../server/address.ts';
 import { Authority } from '../../server/auth/authority.ts';
 import { addUser, removeUser, renewUser } from '../../server/auth/users.ts';
@@ -173,7 +174,7 @@ test('secrets are private, and plain HTTP has a token in place of the certificat
   const { client } = await serve({ data: data.root, plainHttp: true });
   expect(await access(client)).toBe('200');
   expect(existsSync(join(data.profile('admin'), 'key.pem'))).toBe(false);
-  const { token } = JSON.parse(readFileSync(join(data.profile('admin'), 'profile.json'), 'utf8'));
+  const { token } = loadProfile(data.profile('admin'));
   expect(readFileSync(data.accounts, 'utf8')).not.toContain(token);
   expect(await access(new Client(client.url, { token: 'guess' }))).toBe('401 unauthenticated');
 });

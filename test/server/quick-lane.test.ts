@@ -1,7 +1,7 @@
 /** Requests that are pipelined in one write reach the server in one turn of its event loop, and so share a group. */
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import fs, { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import fs, { rmSync, writeFileSync } from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import { connect } from 'node:net';
 import { join } from 'node:path';
@@ -9,6 +9,7 @@ import { buffer } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { loadProfile } from '../../protocol/profile.ts';
 import { addUser } from '../../server/auth/users.ts';
 import { MiB, SEED, serve, sha256, writeFiles } from './harness.ts';
 
@@ -16,7 +17,7 @@ async function siteWith(files) {
   const { client, home, data } = await serve({ plainHttp: true });
   writeFiles(home, files);
   for (const name in files) await client.get(name, { range: 'bytes=0-0' }); // so that it is open already
-  const tokenOf = (user) => JSON.parse(readFileSync(join(data.profile(user), 'profile.json'), 'utf8')).token;
+  const tokenOf = (user) => loadProfile(data.profile(user)).token;
   const admin = tokenOf('admin');
   const get = (name, offset, length, { token = admin, more = '' } = {}) =>
     `GET /files/${name} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ${token}\r\n` +
@@ -110,9 +111,9 @@ test('a client that has finished sending is answered, and one that vanishes harm
 test('over TLS, clients that end as they ask are all answered', async () => {
   const { client, home, data } = await serve();
   writeFiles(home, { f: 'abc' });
-  const [ca, cert, key] = ['ca', 'cert', 'key'].map((name) => readFileSync(join(data.profile('admin'), `${name}.pem`)));
+  const { identity } = loadProfile(data.profile('admin'));
   const port = Number(new URL(client.url).port);
-  const sockets = Array.from({ length: 5 }, () => connectTls({ host: '127.0.0.1', port, ca, cert, key }));
+  const sockets = Array.from({ length: 5 }, () => connectTls({ host: '127.0.0.1', port, ...identity }));
   await Promise.all(sockets.map((socket) => once(socket, 'session')));
   await client.get('f');
   const request = 'GET /files/f HTTP/1.1\r\nHost: x\r\nRange: bytes=0-2\r\n\r\n';

@@ -1,12 +1,13 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, readlinkSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
+import { readdirSync, readlinkSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { loadProfile } from '../../protocol/profile.ts';
 import { limits } from '../../server/limits.ts';
 import { MiB, responseTo, SEED, serve, sha256, writeFiles } from './harness.ts';
 
@@ -150,7 +151,7 @@ test('1,000 aborted downloads leak no descriptor', async () => {
   await Promise.all(Array.from({ length: 10 }, abort));
 
   // Replies queued behind another on one connection end differently inside Node.
-  const { token } = JSON.parse(readFileSync(join(data.profile('admin'), 'profile.json'), 'utf8'));
+  const { token } = loadProfile(data.profile('admin'));
   const socket = connect(Number(new URL(client.url).port), '127.0.0.1');
   socket.write(`GET /files/big HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ${token}\r\n\r\n`.repeat(5));
   await once(socket, 'readable');
