@@ -4,12 +4,15 @@
  * paid is the run's last, so a job that reads only the headers of many files wastes this much once.
  */
 import { BLOCK_BYTES } from '../layout.ts';
-import type { Read } from './policy.ts';
+import { type Controls, halfPerformanceLength, LIKELY_BANDWIDTH, type Link, pipeBytes, type Read } from './policy.ts';
 
 const KiB = 1024;
 /** The next requests go out a little after the first bytes have come. */
 const ROUND_TRIPS = 1.25;
 const MOST_BYTES = 2048 * KiB;
+/** Measuring the link first takes a round trip. Where a copy takes fewer than so many, the bet is on a fast link. */
+const SHORT_COPY_ROUND_TRIPS = 32;
+const MOST_BYTES_UNMEASURED = 4096 * KiB;
 /** Past this, the policy's own read-ahead has taken over. */
 const START_BYTES = 128 * KiB;
 
@@ -30,6 +33,11 @@ function looksLikeScan({ start, end, streaming }: Stalled, bytesSinceOpen: numbe
   return streaming && !mayBeGlance;
 }
 
+/** How much of a reply a reader should wait behind. Read-ahead that suits the link never asks for more at once. */
+export function patienceBytes(link: Link): number {
+  return link.isMeasured ? pipeBytes(link) / 2 : 128 * KiB;
+}
+
 export class HeadStart {
   private unpaid?: { file: number; until: number };
   private readonly readAtOpen = new Map<number, number>();
@@ -45,12 +53,17 @@ export class HeadStart {
       this.unpaid = undefined;
   }
 
-  /** How far to fetch. `idleBytes` is what the link can carry in a round trip. */
-  reachFor(file: number, size: number, read: Stalled, idleBytes: number): number {
-    const ahead = Math.min(ROUND_TRIPS * idleBytes, MOST_BYTES, size - read.end);
+  /** Where each request should end. The first is short, so that it soon shows the bandwidth. */
+  stepsFor(file: number, size: number, read: Stalled, { link, allowance }: Controls): number[] {
     const bytesSinceOpen = read.bytesRead - (this.readAtOpen.get(file) ?? 0);
-    if (this.unpaid || ahead < 2 * BLOCK_BYTES || !looksLikeScan(read, bytesSinceOpen)) return read.end;
-    this.unpaid = { file, until: read.end + ahead };
-    return read.end + ahead;
+    if (this.unpaid || !looksLikeScan(read, bytesSinceOpen)) return [];
+    const rest = size - read.end;
+    const until = (bytes: number, most: number): number => read.end + Math.min(bytes, most, rest, allowance / 2);
+    const cautious = until(ROUND_TRIPS * halfPerformanceLength(link), MOST_BYTES);
+    if (cautious < read.end + 2 * BLOCK_BYTES) return [];
+    this.unpaid = { file, until: cautious };
+    const likely = link.latency * LIKELY_BANDWIDTH;
+    if (link.isMeasured || size > SHORT_COPY_ROUND_TRIPS * likely) return [cautious];
+    return [cautious, until(rest < 2 * likely ? rest : ROUND_TRIPS * likely, MOST_BYTES_UNMEASURED)];
   }
 }

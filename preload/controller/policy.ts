@@ -25,6 +25,9 @@ export type PolicyFactory = (fileSize: number, fileCount: number) => Policy;
 /** A job with no more inputs than this is likely to want each, and little is lost if it does not. */
 export const FEW_INPUTS = 8;
 
+/** What to reckon with where a round trip is at stake and the link has not been measured. */
+export const LIKELY_BANDWIDTH = 125e6;
+
 export interface Read {
   offset: number;
   length: number;

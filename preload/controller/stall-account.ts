@@ -8,6 +8,7 @@ import {
   clamp,
   FEW_INPUTS,
   isQuick,
+  LIKELY_BANDWIDTH,
   type Link,
   type Read,
   type Stall,
@@ -32,8 +33,6 @@ const TRIALS = [5, 12];
 /** On a short link, those are over too soon to tell much. */
 const TRIALS_ON_A_SHORT_LINK = [...TRIALS, 128, 256, 512];
 const SHORTEST_TRIAL_SECONDS = 0.004;
-/** A trial comes sooner if this bandwidth would make the whole file worth having at the next stall. */
-const LIKELY_BANDWIDTH = 125e6;
 
 export class StallAccount {
   private readonly size: number;
@@ -45,6 +44,8 @@ export class StallAccount {
   private hasTriedEarly = false;
   /** Of the latest read that has had to wait, if that counts. */
   private outcome?: Read['outcome'];
+  /** While a read waits on a link that has not been measured. */
+  private undecided?: Controls;
 
   constructor(size: number, fileCount: number) {
     this.size = size;
@@ -56,24 +57,23 @@ export class StallAccount {
     this.outcome = isExcused ? undefined : outcome;
     if (isExcused) return;
     const { link } = pager;
-    // A miss is sure to take a round trip.
-    const stalls = outcome === 'miss' ? ++this.stalls : this.stalls;
-    const seconds = this.seconds + (outcome === 'miss' ? link.latency : 0);
-    const share = stalls >= MANY_STALLS && isQuick(link) ? SHARE_ON_A_QUICK_LINK : SHARE_OF_A_COPY;
+    this.undecided = link.isMeasured ? undefined : pager;
+    if (outcome === 'miss') this.stalls++;
+    // A trial comes sooner if it is likely to show that the whole file is worth having at the next stall.
     const isNearlyWorthIt =
-      stalls + 1 >= this.leastStalls && seconds + link.latency >= (share * this.size) / LIKELY_BANDWIDTH;
+      this.stalls + 1 >= this.leastStalls &&
+      this.secondsLost(link) + link.latency >= (this.share(link) * this.size) / LIKELY_BANDWIDTH;
     const due = (2 * link.latency < SHORTEST_TRIAL_SECONDS ? TRIALS_ON_A_SHORT_LINK : TRIALS)[this.trials] ?? Infinity;
-    // A job that keeps the link busy half of the time will be through the file within two copies by itself.
-    const price = clamp(this.fetched, share * this.size, this.size) / link.bandwidth;
 
-    if (stalls >= this.leastStalls && seconds >= price) pager.fetchAll();
-    else if (stalls >= due && (outcome === 'miss' || isNearlyWorthIt)) {
+    if (this.isWorthIt(link)) pager.fetchAll();
+    else if (this.stalls >= due && (outcome === 'miss' || isNearlyWorthIt)) {
       if (this.fetchTrial(offset, 2, pager)) this.trials++;
     } else if (outcome === 'miss' && isNearlyWorthIt && !link.isMeasured)
       this.hasTriedEarly ||= this.fetchTrial(offset, 1, pager);
   }
 
   onStall({ seconds, received }: Stall, { latency, bandwidth }: Link): void {
+    this.undecided = undefined;
     if (!this.outcome) return;
     // What the link brought meanwhile was no loss, but for a missed block, which a copy would bring again.
     const useful = Math.max(0, received - (this.outcome === 'miss' ? BLOCK_BYTES : 0));
@@ -85,6 +85,23 @@ export class StallAccount {
 
   onTransfer({ length }: Transfer): void {
     this.fetched += length;
+    // The reader is past a trial's first block, and at its next miss, before the trial's last has come.
+    if (this.outcome && this.undecided && this.isWorthIt(this.undecided.link)) this.undecided.fetchAll();
+  }
+
+  private isWorthIt(link: Link): boolean {
+    // A job that keeps the link busy half of the time will be through the file within two copies by itself.
+    const price = clamp(this.fetched, this.share(link) * this.size, this.size) / link.bandwidth;
+    return this.stalls >= this.leastStalls && this.secondsLost(link) >= price;
+  }
+
+  /** With the wait that has begun: a miss is sure to take a round trip. */
+  private secondsLost({ latency }: Link): number {
+    return this.seconds + (this.outcome === 'miss' ? latency : 0);
+  }
+
+  private share(link: Link): number {
+    return this.stalls >= MANY_STALLS && isQuick(link) ? SHARE_ON_A_QUICK_LINK : SHARE_OF_A_COPY;
   }
 
   private fetchTrial(offset: number, roundTrips: number, pager: Controls): boolean {

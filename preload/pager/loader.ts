@@ -16,6 +16,14 @@ interface Waiter {
 /** Blocks, as [first, end). */
 type Stretch = [number, number];
 
+/** The slots that one request fills, block by block from `first`. */
+interface Row {
+  input: Input;
+  first: number;
+  slots: number[];
+  completed: number;
+}
+
 /** A waiter for any slot at all. */
 const ANY_SLOT = -1;
 
@@ -27,6 +35,7 @@ export class Loader {
   private readonly transfers: Transfers;
   private readonly disk: Disk;
   private readonly waiters = new Map<number, Waiter[]>();
+  private readonly rows = new Set<Row>();
   /** By input: blocks that were read and then evicted. When one is fetched again, it is kept on disk too. */
   private readonly readBefore = new Map<number, PageSet>();
 
@@ -59,6 +68,20 @@ export class Loader {
     const runs = this.prepare(input, first, end, false);
     if (runs?.length) this.fetch(input, runs, false);
     return runs !== undefined;
+  }
+
+  /**
+   * For blocks [first, end) that are on their way behind more than `patience` bytes of the same reply. They are asked
+   * for again, and whichever reply comes first fills them.
+   */
+  overtake(input: Input, first: number, end: number, patience: number): void {
+    for (const row of this.rows) {
+      const index = first - row.first;
+      if (row.input !== input || (index - row.completed) * BLOCK_BYTES <= patience) continue;
+      if ((row.slots[index] ?? NO_SLOT) === NO_SLOT) continue;
+      // If this fails, the first request still stands.
+      this.fetchAgain(row, index, Math.min(end - row.first, row.slots.length)).catch(() => {});
+    }
   }
 
   /** For a block of the server's that is at hand. */
@@ -120,26 +143,47 @@ export class Loader {
     }
     const start = first * BLOCK_BYTES;
     const stop = Math.min(end * BLOCK_BYTES, remote.version.size);
-    let completed = 0;
+    const row: Row = { input, first, slots, completed: 0 };
     const sink = (bytes: Buffer, offset: number): void => {
       this.memory.write(slots, offset - start, bytes);
       const reached = offset + bytes.length;
       const whole = reached === stop ? slots.length : Math.floor((reached - start) / BLOCK_BYTES);
-      for (; completed < whole; completed++) {
-        const slot = slots[completed] as number;
-        if (slot !== NO_SLOT) this.complete(input, first + completed, slot);
+      for (; row.completed < whole; row.completed++) {
+        const slot = slots[row.completed] as number;
+        if (slot !== NO_SLOT) this.complete(input, first + row.completed, slot);
       }
     };
+    this.rows.add(row);
     this.transfers.fetch(remote, start, stop - start, urgent, sink).then(
-      (seconds) => this.onTransfer?.(input, { length: stop - start, seconds }),
+      (seconds) => {
+        this.rows.delete(row);
+        this.onTransfer?.(input, { length: stop - start, seconds });
+      },
       (error) => {
+        this.rows.delete(row);
         // Nothing is remembered of the failure. If nobody waits for these blocks, it has done no harm.
-        for (const slot of slots.slice(completed).filter((slot) => slot !== NO_SLOT)) {
+        for (const slot of slots.slice(row.completed).filter((slot) => slot !== NO_SLOT)) {
           this.cache.release(slot);
           this.wake(slot, error);
         }
       },
     );
+  }
+
+  private async fetchAgain(row: Row, from: number, to: number): Promise<void> {
+    const { input, first, slots } = row;
+    const { remote } = input.source;
+    const start = (first + from) * BLOCK_BYTES;
+    const gathered = Buffer.allocUnsafe(Math.min((to - from) * BLOCK_BYTES, remote.version.size - start));
+    await this.transfers.fetch(remote, start, gathered.length, true, (bytes, at) => bytes.copy(gathered, at - start));
+    if (!this.rows.has(row)) return;
+    for (let index = Math.max(from, row.completed); index < to; index++) {
+      const slot = slots[index] as number;
+      if (slot === NO_SLOT) continue;
+      slots[index] = NO_SLOT;
+      gathered.copy(this.cache.bytes(slot), 0, (index - from) * BLOCK_BYTES);
+      this.complete(input, first + index, slot);
+    }
   }
 
   /** The slot holds the server's bytes. What the job has done to the block, even while it was on its way, goes on top. */

@@ -1,11 +1,10 @@
 import { readSync } from 'node:fs';
 import { cancelled } from '../../protocol/errors.ts';
-import { HeadStart } from '../controller/head-start.ts';
+import { HeadStart, patienceBytes } from '../controller/head-start.ts';
 import type { Neighbours } from '../controller/neighbours.ts';
 import {
   type Controls,
   FEW_INPUTS,
-  halfPerformanceLength,
   type Policy,
   type PolicyFactory,
   pipeBytes,
@@ -68,9 +67,10 @@ export class Reads {
     this.parts = parts;
     this.wholeFiles = new WholeFiles(parts);
     parts.loader.onTransfer = (input, transfer) => {
+      if (this.isEnding) return;
       this.steering.get(input)?.policy.onTransfer?.(transfer, parts.transfers.link(input.source.remote));
       this.catchUp();
-      if (!this.isEnding) this.wholeFiles.goOn();
+      this.wholeFiles.goOn();
     };
   }
 
@@ -152,7 +152,7 @@ export class Reads {
         this.report(input, { offset: start, length: stop - start, outcome }, block);
       }
       this.demand(input, block, stop);
-      if (!reported) this.giveHeadStart(input, start, stop, streaming);
+      if (!reported) this.giveHeadStart(input, start, stop, block, streaming);
       slot = cache.find(input.id, block);
       if (cache.isReady(slot)) {
         cache.markRead(slot);
@@ -190,13 +190,15 @@ export class Reads {
     loader.load(input, block, Math.min(Math.ceil(stop / BLOCK_BYTES), block + most), true);
   }
 
-  private giveHeadStart(input: Input, start: number, end: number, streaming: boolean): void {
+  private giveHeadStart(input: Input, start: number, end: number, block: number, streaming: boolean): void {
+    const { loader } = this.parts;
     const { policy, controls } = this.steering.get(input) ?? {};
     if (!policy?.headStart || !controls) return;
     const read = { start, end, streaming, bytesRead: this.parts.memory.bytesRead };
-    const idleBytes = Math.min(halfPerformanceLength(controls.link), controls.allowance / 2);
-    const reach = this.headStart.reachFor(input.id, input.size, read, idleBytes);
-    if (reach > end) this.parts.loader.load(input, Math.ceil(end / BLOCK_BYTES), Math.ceil(reach / BLOCK_BYTES), false);
+    for (const reach of this.headStart.stepsFor(input.id, input.size, read, controls))
+      loader.load(input, Math.ceil(end / BLOCK_BYTES), Math.ceil(reach / BLOCK_BYTES), false);
+    // On a slow link a head start is long in coming, and the job may have jumped ahead in it.
+    loader.overtake(input, block, Math.ceil(end / BLOCK_BYTES), patienceBytes(controls.link));
   }
 
   private report(input: Input, read: Read, neededBlock = -1): void {
@@ -215,6 +217,7 @@ export class Reads {
     this.neededBlock = read.outcome === 'miss' ? neededBlock : -1;
     this.neededUntil = read.offset + read.length;
     if (!this.isEnding) steering.policy.onRead(read, steering.controls);
+    this.neededBlock = -1;
   }
 
   private controlsFor(input: Input): Controls {

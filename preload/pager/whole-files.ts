@@ -7,6 +7,8 @@ import type { Loader } from './loader.ts';
 import type { Transfers } from './transfers.ts';
 
 const REQUESTS_AT_ONCE = 6;
+/** A small file would be here before more connections than a run starts with could be made. */
+const FEWEST_REQUESTS = 2;
 
 export interface WholeFileParts {
   loader: Loader;
@@ -47,7 +49,7 @@ export class WholeFiles {
     for (const [input, cursor] of this.cursors) {
       const link = this.parts.transfers.link(input.source.remote);
       const end = input.real ? 0 : Math.ceil(input.size / BLOCK_BYTES);
-      const step = Math.ceil(Math.min(pipeBytes(link), input.size) / REQUESTS_AT_ONCE / BLOCK_BYTES);
+      const step = Math.ceil(Math.min(pipeBytes(link) / REQUESTS_AT_ONCE, input.size / FEWEST_REQUESTS) / BLOCK_BYTES);
       let next = cursor;
       while (next < end && link.inFlight < pipeBytes(link)) {
         if (!this.parts.loader.loadAcross(input, next, Math.min(next + step, end))) break;

@@ -163,6 +163,19 @@ test('on a quick link the whole file comes sooner, but only for a job with many 
   expect(shareOfCopy(SIZE, MiB), 'while it keeps the link busy').toBeCloseTo(1, 1);
 });
 
+test('a trial that ends just after the next miss still brings in a small file', () => {
+  const policy = policyNamed('adaptive')(4 * MiB, 1);
+  const link = { latency: 0.02, bandwidth: 12.5e6, isMeasured: false, inFlight: 0 };
+  let copies = 0;
+  const pager = { link, allowance: 128 * MiB, fetch: () => true, fetchAll: () => copies++ };
+  policy.onRead({ offset: MiB, length: 100, outcome: 'miss' }, pager);
+  policy.onStall({ seconds: 0.02, received: 16 * KiB }, link);
+  policy.onRead({ offset: 3 * MiB, length: 100, outcome: 'miss' }, pager);
+  expect(copies).toBe(0);
+  policy.onTransfer({ length: 250_000, seconds: 0.022 }, Object.assign(link, { bandwidth: 125e6, isMeasured: true }));
+  expect(copies).toBe(1);
+});
+
 test('a miss in one of several long streams asks for no more than the cache can keep', () => {
   const policy = policyNamed('adaptive')(SIZE, 1);
   const link = { latency: 0.005, bandwidth: 250e6, isMeasured: true, inFlight: Number.POSITIVE_INFINITY };

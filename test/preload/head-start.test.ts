@@ -1,5 +1,7 @@
 /** Real programs, and a server that takes 100 ms to answer. A round trip is then worth more than 1 MB. */
-import { expect, test } from 'vitest';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
 import { Desk, md5, noise } from '../jobs.ts';
 import { mock, sendFile } from '../protocol/mocks.ts';
 import { MiB } from '../server/harness.ts';
@@ -7,6 +9,8 @@ import { MiB } from '../server/harness.ts';
 const content = noise(16 * MiB);
 /** The policy's own requests near a file's start are far smaller. */
 const LEAST_HEAD_START = 512 * 1024;
+
+const rangeOf = ({ headers }) => headers.range.slice('bytes='.length).split('-').map(Number);
 
 /** Gives the run, and the length of the request for each file's second block. */
 async function run(names: string[], command: string, options: string[] = []) {
@@ -16,8 +20,8 @@ async function run(names: string[], command: string, options: string[] = []) {
   );
   const result = await new Desk().run([...names.flatMap((name) => ['-i', `${origin}/${name}`]), ...options], command);
   expect(result).toMatchObject({ status: 0, stderr: '' });
-  const isHeadStart = ({ headers }) => {
-    const [first, last] = headers.range.slice('bytes='.length).split('-').map(Number);
+  const isHeadStart = (request) => {
+    const [first, last] = rangeOf(request);
     return first < 256 * 1024 && last - first > LEAST_HEAD_START;
   };
   return { ...result, favoured: seen.filter(isHeadStart).map(({ url }) => url.slice(1)) };
@@ -55,4 +59,67 @@ test('each file of a job that reads on gets one, but a wasted one is the last', 
 test('other policies fetch only what they ask for', async () => {
   const { stats } = await run(['a'], 'dd if=a bs=32K count=1 status=none | wc -c', ['--policy', 'fixed:64K']);
   expect(stats.bytesFetched).toBe(64 * 1024);
+});
+
+test('a file of a few round trips is asked for whole, before the link has been measured', async () => {
+  const small = content.subarray(0, 3 * MiB);
+  let unsent = small.length - 16 * 1024;
+  const held: (() => void)[] = [];
+  // Only the first block is ever answered before all the rest has been asked for.
+  const { url } = await mock((request, reply) => {
+    const [first, last] = rangeOf(request);
+    const answer = () => sendFile(request, reply, { content: small });
+    if (first === 0) return void setTimeout(answer, 100);
+    held.push(answer);
+    unsent -= last + 1 - first;
+    if (unsent === 0) for (const each of held) each();
+  });
+  const { stdout } = await new Desk().run(['-i', url], 'md5sum file');
+  expect(stdout).toBe(`${md5(small)}  file\n`);
+});
+
+describe('a job that jumps ahead in its head start', () => {
+  const jump = `
+import hashlib, os, sys
+f = os.open('file', 0)
+os.read(f, 32768)
+print(hashlib.md5(os.pread(f, 40000, 3 << 20)).hexdigest())
+os.system(sys.argv[1])`;
+  const jumped = md5(content.subarray(3 * MiB, 3 * MiB + 40_000));
+
+  /** The link stays unmeasured until the jump, since the head start's first reply ends late. */
+  async function runJump(then: string, answer) {
+    const { url } = await mock((request, reply) => {
+      const [first, last] = rangeOf(request);
+      const send = (manner) => sendFile(request, reply, { content, ...manner });
+      const kind = first === 3 * MiB ? 'overtaking' : first < 3 * MiB && last > 3 * MiB ? 'long' : undefined;
+      if (kind) return void setTimeout(() => answer(kind, send, reply), 100);
+      if (first > 64 * 1024 || last < MiB) return void setTimeout(send, 100);
+      setTimeout(() => send({ upTo: 20_000, after: 'stall' }), 100);
+      setTimeout(() => reply.end(content.subarray(first + 20_000, last + 1)), 600);
+    });
+    const desk = new Desk();
+    writeFileSync(join(desk.root, 'jump.py'), jump);
+    return desk.run(['-i', url], `python3 -u ${desk.root}/jump.py '${then}'`);
+  }
+
+  test('does not wait for what lies between', async () => {
+    const result = await runJump('true', (kind, send) => send(kind === 'long' && { upTo: 20_000, after: 'stall' }));
+    expect(result).toMatchObject({ status: 0, stdout: `${jumped}\n`, stderr: '' });
+  });
+
+  test.each(['overtaking', 'long'])('keeps its own writes when the %s reply comes last', async (last) => {
+    const at = 3 * MiB + 100;
+    const changed = Buffer.from(content).fill(0, at, at + 9);
+    const then = `dd if=/dev/zero of=file bs=1 seek=${at} count=9 conv=notrunc status=none; sleep 0.6; md5sum file`;
+    const result = await runJump(then, (kind, send) => setTimeout(send, kind === last ? 500 : 50));
+    expect(result).toMatchObject({ status: 0, stdout: `${jumped}\n${md5(changed)}  file\n` });
+  });
+
+  test('is served by the head start if its own request is refused', async () => {
+    const result = await runJump('true', (kind, send, reply) =>
+      kind === 'overtaking' ? reply.writeHead(403).end() : setTimeout(send, kind === 'long' ? 500 : 0),
+    );
+    expect(result).toMatchObject({ status: 0, stdout: `${jumped}\n`, stderr: '' });
+  });
 });
