@@ -47,10 +47,31 @@ static struct flow connections[MAX_CONNECTIONS][2];
 static size_t connection_count;
 static unsigned long long carried[2];
 
-static double clock_now(void) {
+static double seconds(struct timespec time) { return time.tv_sec + time.tv_nsec / 1e9; }
+
+static double read_clock(clockid_t clock) {
   struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec + time.tv_nsec / 1e9;
+  clock_gettime(clock, &time);
+  return seconds(time);
+}
+
+static double clock_now(void) { return read_clock(CLOCK_MONOTONIC); }
+
+/* As recv. `written_at` becomes the time at which the last of the bytes was written, if the kernel has noted it. */
+static ssize_t receive(int from, void *into, size_t room, double *written_at) {
+  union {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(struct timespec))];
+  } stamp;
+  struct msghdr message = {
+      .msg_iov = &(struct iovec){into, room}, .msg_iovlen = 1, .msg_control = &stamp, .msg_controllen = sizeof stamp};
+  ssize_t got = recvmsg(from, &message, MSG_DONTWAIT);
+  if (got <= 0 || message.msg_controllen == 0) return got;
+  struct timespec time;
+  memcpy(&time, CMSG_DATA(&stamp.header), sizeof time);
+  *written_at = seconds(time) - read_clock(CLOCK_REALTIME);
+  *written_at += clock_now();
+  return got;
 }
 
 static struct sockaddr_in loopback(int port) {
@@ -65,8 +86,10 @@ static void accept_connection(int listener, int server_port, double now) {
     close(server);
     return;
   }
-  setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  setsockopt(server, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  for (int end = 0; end < 2; end++) {
+    setsockopt(end ? server : client, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    setsockopt(end ? server : client, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+  }
   struct flow *flows = connections[connection_count++];
   flows[UP] = (struct flow){.from = client, .to = server, .opens_at = now + 2 * wires[UP].delay};
   flows[DOWN] = (struct flow){.from = server, .to = client, .opens_at = now + 3 * wires[UP].delay};
@@ -82,13 +105,17 @@ static bool send_packet(struct wire *wire, size_t sender, double now) {
   size_t room = packet_bytes(wire);
   struct packet *packet = malloc(sizeof *packet + room);
   if (!packet) err(1, "malloc");
-  ssize_t got = recv(flow->from, packet->bytes, room, MSG_DONTWAIT);
+  double written_at = now;
+  ssize_t got = receive(flow->from, packet->bytes, room, &written_at);
   if (got < 0 && errno == EAGAIN) {
     free(packet);
     return flow->readable = flow->backlogged = false;
   }
   size_t length = got < 0 ? 0 : (size_t)got;
-  *packet = (struct packet){.due = transmit(wire, length, now, flow->backlogged), .length = length};
+  /* Its sender often keeps the processor for a while after writing. A wire would not have waited for that. */
+  double sent_at = later(later(written_at, flow->opens_at), now - QUEUE_SECONDS);
+  double due = transmit(wire, length, flow->backlogged ? now : sooner(sent_at, now), flow->backlogged);
+  *packet = (struct packet){.due = due, .length = length};
   *(flow->first ? &flow->last->next : &flow->first) = packet;
   flow->last = packet;
   flow->held += length;
