@@ -33,6 +33,8 @@ const TRIALS = [5, 12];
 /** On a short link, those are over too soon to tell much. */
 const TRIALS_ON_A_SHORT_LINK = [...TRIALS, 128, 256, 512];
 const SHORTEST_TRIAL_SECONDS = 0.004;
+/** The most that trials on a long link can show, and the most by which one can raise what an earlier one showed. */
+const [HIGHEST_TRIAL_BANDWIDTH, GREATEST_TRIAL_GAIN] = [1.5e9, 4];
 
 export class StallAccount {
   private readonly size: number;
@@ -60,13 +62,10 @@ export class StallAccount {
     this.undecided = link.isMeasured ? undefined : pager;
     if (outcome === 'miss') this.stalls++;
     // A trial comes sooner if it is likely to show that the whole file is worth having at the next stall.
-    const isNearlyWorthIt =
-      this.stalls + 1 >= this.leastStalls &&
-      this.secondsLost(link) + link.latency >= (this.share(link) * this.size) / LIKELY_BANDWIDTH;
-    const due = (2 * link.latency < SHORTEST_TRIAL_SECONDS ? TRIALS_ON_A_SHORT_LINK : TRIALS)[this.trials] ?? Infinity;
+    const isNearlyWorthIt = this.stalls + 1 >= this.leastStalls && this.wouldSoonPay(link, LIKELY_BANDWIDTH);
 
     if (this.isWorthIt(link)) pager.fetchAll();
-    else if (this.stalls >= due && (outcome === 'miss' || isNearlyWorthIt)) {
+    else if (this.isTrialDue(link) && (outcome === 'miss' || isNearlyWorthIt)) {
       if (this.fetchTrial(offset, 2, pager)) this.trials++;
     } else if (outcome === 'miss' && isNearlyWorthIt && !link.isMeasured)
       this.hasTriedEarly ||= this.fetchTrial(offset, 1, pager);
@@ -93,6 +92,19 @@ export class StallAccount {
     // A job that keeps the link busy half of the time will be through the file within two copies by itself.
     const price = clamp(this.fetched, this.share(link) * this.size, this.size) / link.bandwidth;
     return this.stalls >= this.leastStalls && this.secondsLost(link) >= price;
+  }
+
+  /** On a long link, a trial waits until what it shows could make the whole file worth having. */
+  private isTrialDue(link: Link): boolean {
+    if (2 * link.latency < SHORTEST_TRIAL_SECONDS)
+      return this.stalls >= (TRIALS_ON_A_SHORT_LINK[this.trials] ?? Infinity);
+    const best = this.trials > 0 ? GREATEST_TRIAL_GAIN * link.bandwidth : HIGHEST_TRIAL_BANDWIDTH;
+    return this.stalls >= (TRIALS[this.trials] ?? Infinity) && this.wouldSoonPay(link, best);
+  }
+
+  /** Whether, at that bandwidth, the whole file would be worth having by the next stall. */
+  private wouldSoonPay(link: Link, bandwidth: number): boolean {
+    return this.secondsLost(link) + link.latency >= (this.share(link) * this.size) / bandwidth;
   }
 
   /** With the wait that has begun: a miss is sure to take a round trip. */

@@ -163,6 +163,21 @@ test('on a quick link the whole file comes sooner, but only for a job with many 
   expect(shareOfCopy(SIZE, MiB), 'while it keeps the link busy').toBeCloseTo(1, 1);
 });
 
+test('a few lookups in a large file on a long link fetch no trial', () => {
+  const { bytesFetched } = simulate(policyNamed('adaptive'), [SIZE], scattered(20), LINKS['1 Gbit/s at 20 ms']);
+  expect(bytesFetched).toBe(20 * 16 * KiB);
+});
+
+test.each([125e6, 400e6, 1.25e9])('trials find a bandwidth of %d in time to bound the cost', (bandwidth) => {
+  for (const size of [64 * MiB, SIZE]) {
+    const { seconds } = simulate(policyNamed('adaptive'), [size], scattered(10_000, size), {
+      latency: 0.02,
+      bandwidth,
+    });
+    expect(seconds).toBeLessThan(2 * (0.02 + size / bandwidth) + 0.2);
+  }
+});
+
 test('a trial that ends just after the next miss still brings in a small file', () => {
   const policy = policyNamed('adaptive')(4 * MiB, 1);
   const link = { latency: 0.02, bandwidth: 12.5e6, isMeasured: false, inFlight: 0 };
