@@ -34,6 +34,11 @@ export class Batcher {
     this.address = address;
   }
 
+  /** Whether a read is small enough. */
+  takes(offset: number, length: number): boolean {
+    return length <= (offset === 0 ? BATCH_BYTES / 4 : LONGEST_RECORD_BYTES);
+  }
+
   /** Gives how many bytes `sink` got. Unless it is cancelled, the caller asks for the rest in the ordinary way. */
   read(
     path: string,
@@ -43,7 +48,6 @@ export class Batcher {
     sink: RangeSink,
     onSent?: () => void,
   ): Promise<number> {
-    if (length > (offset === 0 ? BATCH_BYTES / 4 : LONGEST_RECORD_BYTES)) return Promise.resolve(0);
     if (this.gathered.length === FILES_AT_ONCE || this.gatheredBytes + length > BATCH_BYTES) this.send();
     if (this.gathered.length === 0) queueMicrotask(() => this.send());
     this.gatheredBytes += length;

@@ -99,7 +99,7 @@ export class RemoteFile {
   async read(offset: number, length: number, sink: RangeSink, options: ReadOptions = {}): Promise<void> {
     const end = offset + length;
     let position = offset;
-    if (options.batch && this.batcher) {
+    if (options.batch && this.batcher?.takes(offset, length)) {
       position += await this.batcher.read(this.label, this.version.etag, offset, length, sink, options.onSent);
       if (position === end) return;
     }

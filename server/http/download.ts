@@ -24,6 +24,8 @@ const readAsync = promisify(read);
 export const smallBuffers = new BufferPool(64 * 1024, 64);
 const bulkBuffers = new BufferPool(1024 * 1024, 32);
 
+const FIRST_CHUNK_BYTES = 128 * 1024;
+
 /** How often to start again on a file that changes before the first byte is out. */
 const ATTEMPTS = 20;
 
@@ -86,6 +88,13 @@ function planReply(response: ServerResponse, file: OpenFile, path: string): Repl
   headers['content-type'] = `multipart/byteranges; boundary=${boundary}`;
   headers['content-length'] = parts.reduce((sum: number, part) => sum + part.length, 0);
   return { status: 206, headers, parts };
+}
+
+/** A reader often waits for a range's first bytes, which should not wait until a whole chunk is read and encrypted. */
+function* quickFirst({ offset, length }: Extent, most: number): Generator<Extent> {
+  const first = Math.min(length, most, FIRST_CHUNK_BYTES);
+  yield { offset, length: first };
+  yield* chunksOf({ offset: offset + first, length: length - first }, most);
 }
 
 /** What the page cache has is read on this thread, whose core then still holds the bytes when it sends them. */
@@ -155,7 +164,7 @@ export class Downloads {
         text += part;
         continue;
       }
-      for (const { offset, length } of chunksOf(part, Math.min(bulkBuffers.bufferBytes, this.#throttle.chunkBytes))) {
+      for (const { offset, length } of quickFirst(part, Math.min(bulkBuffers.bufferBytes, this.#throttle.chunkBytes))) {
         const bytesRead = await readChunk(file.fd, filling.subarray(0, length), offset);
         if (bytesRead !== length || !file.isUnchanged()) return false;
         if (!(await drained)) return true;
