@@ -1,25 +1,14 @@
 import { createCipheriv, hash, randomBytes, randomUUID } from 'node:crypto';
-import { open } from 'node:fs/promises';
-import pLimit from 'p-limit';
 import { codeOf, MigError } from './errors.ts';
 import type { FileChange, Piece } from './files.ts';
 import type { Home } from './home.ts';
 import { inParallel, type Span, spans } from './parallel.ts';
+import { checkingTurn, eachPiece, eachPieceOf, notePace, PIECE_BYTES, type Reader, sendingTurn } from './pieces.ts';
 
-export const PIECE_BYTES = 2 * 1024 * 1024;
-/** With pieces of that size, nearly fills 1 Gbit/s at 100 ms. It also bounds the memory that all uploads use. */
-const PIECES_AT_ONCE = 8;
 const FILES_AT_ONCE = 32;
-/** A piece this small costs a round trip and next to no memory, so it does not wait for a turn. */
-const SMALL_PIECE_BYTES = 64 * 1024;
 
-const inTurn = pLimit(PIECES_AT_ONCE);
-const spareBuffers: Buffer[] = [];
 let fingerprintKey: Buffer | undefined;
 let zeros: Buffer | undefined;
-
-/** Fills the buffer from an offset of the file. */
-export type Reader = (into: Buffer, offset: number) => unknown;
 
 /** The staged bytes of one file. Nobody sees them until they are published. */
 export class Upload {
@@ -52,34 +41,28 @@ export class Upload {
    * Makes the staged bytes match a local file, up to `size`, and gives the pieces to publish. It sends only what differs
    * from what is staged, and no piece of zeros.
    */
-  async mirror(
+  mirror(
     path: string,
     size: number,
     options: { from?: number; onDone?: (bytes: number) => void } = {},
   ): Promise<Piece[]> {
-    const file = await open(path);
-    const read: Reader = async (into, offset) => {
-      const { bytesRead } = await file.read(into, 0, into.length, offset);
-      if (bytesRead < into.length) throw new MigError('changed-locally', `${path} shrank while it was being sent`);
-    };
-    const pieces: Piece[] = [];
-    zeros ??= Buffer.alloc(PIECE_BYTES);
-    try {
-      await eachPiece(spans(options.from ?? 0, size, PIECE_BYTES), read, async (bytes, offset) => {
-        if (!zeros?.subarray(0, bytes.length).equals(bytes)) {
-          const fingerprint = fingerprintOf(bytes);
-          const known = this.digests.get(offset);
-          const piece = known?.fingerprint === fingerprint ? known.piece : pieceOf(bytes, offset);
-          this.digests.set(offset, { fingerprint, piece });
-          if (this.staged.get(offset)?.sha256 !== piece.sha256) await this.stage(piece, bytes);
-          pieces.push(piece);
-        }
-        options.onDone?.(bytes.length);
-      });
-    } finally {
-      await file.close();
-    }
-    return inOrder(pieces);
+    return this.mirrorParts(path, spans(options.from ?? 0, size, PIECE_BYTES), options.onDone);
+  }
+
+  /** As `mirror`, after `earlier` calls of it. What is staged already is checked while the rest keeps the link busy. */
+  async finish(path: string, size: number, earlier: Promise<unknown>): Promise<Piece[]> {
+    const parts = [...spans(0, size, PIECE_BYTES)];
+    const sent = parts.filter(({ offset }) => this.staged.has(offset));
+    const unsent = parts.filter(({ offset }) => !this.staged.has(offset));
+    if (sent.length === 0) return earlier.then(() => this.mirror(path, size));
+    const checking = this.recognize(path, sent);
+    const sending = earlier.then(() => this.mirrorParts(path, unsent));
+    await Promise.allSettled([checking, sending]);
+    const [recognized, fresh] = [await checking, await sending];
+    const kept = recognized.filter(({ offset, sha256 }) => this.staged.get(offset)?.sha256 === sha256);
+    const keptOffsets = new Set(kept.map(({ offset }) => offset));
+    const changed = sent.filter(({ offset }) => !keptOffsets.has(offset));
+    return inOrder([...kept, ...fresh, ...(await this.mirrorParts(path, changed))]);
   }
 
   /** Sends a stream to its end, and gives the pieces to publish. */
@@ -94,7 +77,9 @@ export class Upload {
       sent.catch(() => {}); // thrown when its turn comes
       underWay.push(sent);
       [offset, filled] = [offset + filled, 0];
-      buffer = (underWay.length >= PIECES_AT_ONCE && (await underWay.shift())) || Buffer.allocUnsafeSlow(PIECE_BYTES);
+      let spare: Buffer | undefined;
+      while (underWay.length >= sendingTurn.concurrency) spare = await underWay.shift();
+      buffer = spare ?? Buffer.allocUnsafeSlow(PIECE_BYTES);
     };
     for await (const chunk of stream) {
       for (let taken = 0; taken < chunk.length; ) {
@@ -118,32 +103,42 @@ export class Upload {
     if (this.used) await this.home.discard(this.id);
   }
 
+  private async mirrorParts(path: string, parts: Iterable<Span>, onDone?: (bytes: number) => void): Promise<Piece[]> {
+    const pieces: Piece[] = [];
+    zeros ??= Buffer.alloc(PIECE_BYTES);
+    await eachPieceOf(path, parts, sendingTurn, async (bytes, offset) => {
+      if (!zeros?.subarray(0, bytes.length).equals(bytes)) {
+        const fingerprint = fingerprintOf(bytes);
+        const known = this.digests.get(offset);
+        const piece = known?.fingerprint === fingerprint ? known.piece : pieceOf(bytes, offset);
+        this.digests.set(offset, { fingerprint, piece });
+        if (this.staged.get(offset)?.sha256 !== piece.sha256) await this.stage(piece, bytes);
+        pieces.push(piece);
+      }
+      onDone?.(bytes.length);
+    });
+    return inOrder(pieces);
+  }
+
+  /** The pieces whose bytes are as they were when last hashed. */
+  private async recognize(path: string, parts: Span[]): Promise<Piece[]> {
+    const pieces: Piece[] = [];
+    await eachPieceOf(path, parts, checkingTurn, (bytes, offset) => {
+      const known = this.digests.get(offset);
+      if (known?.fingerprint === fingerprintOf(bytes)) pieces.push(known.piece);
+    });
+    return pieces;
+  }
+
   private async stage(piece: Piece, bytes: Buffer): Promise<void> {
     this.used = true;
     this.staged.delete(piece.offset);
+    const [began, atOnce] = [performance.now(), sendingTurn.concurrency];
     await this.home.stage(this.id, piece, bytes);
+    notePace(bytes.length, performance.now() - began, atOnce);
     this.staged.set(piece.offset, piece);
     this.onSent(bytes.length);
   }
-}
-
-function eachPiece(
-  parts: Iterable<Span>,
-  read: Reader,
-  use: (bytes: Buffer, offset: number) => unknown,
-): Promise<void> {
-  const handle = async (bytes: Buffer, offset: number): Promise<void> => {
-    await read(bytes, offset);
-    await use(bytes, offset);
-  };
-  return inParallel(parts, PIECES_AT_ONCE, ({ offset, length }) => {
-    if (length <= SMALL_PIECE_BYTES) return handle(Buffer.allocUnsafe(length), offset);
-    return inTurn(async () => {
-      const buffer = spareBuffers.pop() ?? Buffer.allocUnsafeSlow(PIECE_BYTES);
-      await handle(buffer.subarray(0, length), offset);
-      spareBuffers.push(buffer);
-    });
-  });
 }
 
 /** GMAC under a key that never leaves this process: 128 bits, at several times the speed of SHA-256. */

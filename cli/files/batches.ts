@@ -1,4 +1,4 @@
-import { PIECE_BYTES } from '../../protocol/upload.ts';
+import { PIECE_BYTES } from '../../protocol/pieces.ts';
 import { limits } from '../../server/limits.ts';
 import type { Item } from './put-plan.ts';
 

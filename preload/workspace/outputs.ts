@@ -42,7 +42,8 @@ export class Outputs {
   private readonly uploads = new Map<string, Upload>();
   private byInode?: Map<string, Input | undefined>;
   private readonly ended = new AbortController();
-  private readonly following: Promise<void>[];
+  /** Ends when no growing file is being sent. */
+  private readonly following: Promise<unknown>;
 
   constructor(specs: OutputSpec[], parts: OutputParts) {
     this.specs = specs;
@@ -50,11 +51,12 @@ export class Outputs {
     this.byHomePath = new Map(parts.inputs.map((input) => [input.source.homePath, input]));
     const inputNames = new Set(parts.inputs.map((input) => input.source.name));
     setMaxListeners(0, this.ended.signal);
-    this.following = specs
-      .filter(({ name }) => !inputNames.has(name))
-      .map(({ name, to }) =>
+    const growing = specs.filter(({ name }) => !inputNames.has(name));
+    this.following = Promise.all(
+      growing.map(({ name, to }) =>
         sendWhileWritten(join(parts.workspace, name), this.uploadOf(to), this.ended.signal, parts.boundary),
-      );
+      ),
+    );
   }
 
   isChangedInPlace({ source }: Input): boolean {
@@ -70,14 +72,14 @@ export class Outputs {
 
   /** Ends the sending in the background. */
   async rest(): Promise<void> {
-    this.ended.abort();
-    await Promise.all([...this.following, ...Array.from(this.patches.values(), (patch) => patch.rest())]);
+    await this.windDown();
+    await this.following;
   }
 
   /** Afterwards, no published file is left under an input's name. */
   async publish(specs: OutputSpec[], commit?: Committer): Promise<void> {
     const { home, inputs, standIns, workspace, boundary } = this.parts;
-    await this.rest();
+    await this.windDown();
     const { files, folders } = findOutputs(specs, workspace, boundary, (error) => {
       throw error;
     });
@@ -142,6 +144,12 @@ export class Outputs {
     await Promise.allSettled(uploads.map((upload) => upload.discard()));
   }
 
+  /** Pieces of growing files may still be on their way afterwards. */
+  private async windDown(): Promise<void> {
+    this.ended.abort();
+    await Promise.all(Array.from(this.patches.values(), (patch) => patch.rest()));
+  }
+
   /** `standIn` is the input whose stand-in the output is. Gives nothing for an output that is as the server has it. */
   private stagerFor({ path, to, stats }: Found, standIn?: Input): Stager | undefined {
     const executable = (stats.mode & 0o100n) !== 0n;
@@ -167,7 +175,13 @@ export class Outputs {
       const upload = this.uploadOf(to);
       const { size } = statSync(path);
       if (again) upload.forget();
-      return { ...attributes, upload: upload.id, pieces: await upload.mirror(path, size), size, keep: 0 };
+      return {
+        ...attributes,
+        upload: upload.id,
+        pieces: await upload.finish(path, size, this.following),
+        size,
+        keep: 0,
+      };
     };
   }
 

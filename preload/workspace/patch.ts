@@ -1,6 +1,7 @@
 import { cancelled } from '../../protocol/errors.ts';
 import type { FileChange } from '../../protocol/files.ts';
-import { describePieces, PIECE_BYTES, type Reader, type Upload } from '../../protocol/upload.ts';
+import { PIECE_BYTES, type Reader } from '../../protocol/pieces.ts';
+import { describePieces, type Upload } from '../../protocol/upload.ts';
 import { readPadded, withFile } from '../pager/disk.ts';
 import type { Input } from '../pager/input.ts';
 import { PAGE_BYTES } from '../pager/overlay.ts';

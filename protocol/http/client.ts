@@ -7,6 +7,8 @@ import { PASSING_STATUSES, Transient } from './transient.ts';
 
 const MAX_REDIRECTS = 10;
 const LONGEST_SILENCE_MS = 30_000;
+/** A slow uplink is silent for as long as a large body lies in buffers on the way. */
+const [LARGE_BODY_BYTES, LONGEST_SILENCE_AFTER_LARGE_BODY_MS] = [64 * 1024, 120_000];
 const ERROR_BODY_BYTES = 16 * 1024;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
@@ -117,6 +119,16 @@ export class HttpClient {
     this.cancel();
   }
 
+  /** A silent server must be noticed well within our patience. */
+  private silenceMs({ body }: Call): number {
+    const { patienceMs } = this.options;
+    const isLarge = (body?.length ?? 0) > LARGE_BODY_BYTES;
+    const [ms, most] = isLarge
+      ? [patienceMs / 2, LONGEST_SILENCE_AFTER_LARGE_BODY_MS]
+      : [patienceMs / 4, LONGEST_SILENCE_MS];
+    return Math.min(most, Math.max(1000, ms));
+  }
+
   /** Gives back any reply that is not a success. */
   private async sendOnce(
     call: Call,
@@ -131,8 +143,7 @@ export class HttpClient {
       'accept-encoding': 'identity',
       ...call.headers,
     };
-    // A silent server must be noticed well within our patience.
-    const stallMs = call.stallMs ?? Math.min(LONGEST_SILENCE_MS, Math.max(1000, this.options.patienceMs / 4));
+    const stallMs = call.stallMs ?? this.silenceMs(call);
     let other: Head | undefined;
     let body = Buffer.alloc(0);
     const receive = (head: Head): BodySink => {
