@@ -26,6 +26,7 @@ import { clearOut, prepareLocalResource } from './jobs/upkeep.ts';
 import { openServices } from './open-services.ts';
 import { SAMPLE_MS } from './portal/history.ts';
 import type { Site } from './services.ts';
+import { heapRoomKeeper } from './system/heap-room.ts';
 import { keepFreedMemory } from './system/linux.ts';
 
 export interface ServerOptions extends AddressOptions, Partial<JobSettings> {
@@ -68,6 +69,7 @@ const LOCAL_PILOT_START_MS = 30_000;
 const DEFAULT_GRACE_MS = 10_000;
 const TAKE_OVER_MS = 2000;
 const TIDY_MS = 60_000;
+const HEAP_CHECK_MS = 500;
 const REVOCATION_CHECK_MS = 1000;
 
 /** AES-128 is as strong as the P-256 keys, and quicker than Node's first choice. */
@@ -165,6 +167,8 @@ async function start(options: ServerOptions, atClose: AtClose): Promise<Omit<Run
     ),
   );
   atClose(repeat(log, Math.min(keepUploadsMs, TIDY_MS), tidy));
+  const keepHeapRoom = heapRoomKeeper(() => metrics.receivedBytes);
+  atClose(repeat(log, HEAP_CHECK_MS, keepHeapRoom));
   atClose(repeat(log, SAMPLE_MS, () => history.sample()));
   atClose(
     repeat(
