@@ -8,7 +8,7 @@ export const PIECE_BYTES = 2 * 1024 * 1024;
 /** The most fill 1 Gbit/s at 100 ms. */
 const [FEWEST_AT_ONCE, FIRST_AT_ONCE, MOST_AT_ONCE] = [2, 4, 12];
 /** Pieces share the link. With too many on a slow one, each would take so long that the server seemed to be silent. */
-const PIECE_MS = 5000;
+const PIECE_MS = 2000;
 /** A piece this small costs a round trip and next to no memory, so it does not wait for a turn. */
 const SMALL_PIECE_BYTES = 64 * 1024;
 

@@ -10,6 +10,12 @@ const FILES_AT_ONCE = 32;
 let fingerprintKey: Buffer | undefined;
 let zeros: Buffer | undefined;
 
+interface MirrorOptions {
+  onDone?: (bytes: number) => void;
+  /** Lets the pieces that are on their way end, and starts no more. */
+  signal?: AbortSignal;
+}
+
 /** The staged bytes of one file. Nobody sees them until they are published. */
 export class Upload {
   readonly id: string;
@@ -41,12 +47,8 @@ export class Upload {
    * Makes the staged bytes match a local file, up to `size`, and gives the pieces to publish. It sends only what differs
    * from what is staged, and no piece of zeros.
    */
-  mirror(
-    path: string,
-    size: number,
-    options: { from?: number; onDone?: (bytes: number) => void } = {},
-  ): Promise<Piece[]> {
-    return this.mirrorParts(path, spans(options.from ?? 0, size, PIECE_BYTES), options.onDone);
+  mirror(path: string, size: number, options: MirrorOptions & { from?: number } = {}): Promise<Piece[]> {
+    return this.mirrorParts(path, spans(options.from ?? 0, size, PIECE_BYTES), options);
   }
 
   /** As `mirror`, after `earlier` calls of it. What is staged already is checked while the rest keeps the link busy. */
@@ -103,10 +105,15 @@ export class Upload {
     if (this.used) await this.home.discard(this.id);
   }
 
-  private async mirrorParts(path: string, parts: Iterable<Span>, onDone?: (bytes: number) => void): Promise<Piece[]> {
+  private async mirrorParts(
+    path: string,
+    parts: Iterable<Span>,
+    { onDone, signal }: MirrorOptions = {},
+  ): Promise<Piece[]> {
     const pieces: Piece[] = [];
     zeros ??= Buffer.alloc(PIECE_BYTES);
     await eachPieceOf(path, parts, sendingTurn, async (bytes, offset) => {
+      signal?.throwIfAborted();
       if (!zeros?.subarray(0, bytes.length).equals(bytes)) {
         const fingerprint = fingerprintOf(bytes);
         const known = this.digests.get(offset);

@@ -10,8 +10,8 @@ const KiB = 1024;
 /** The next requests go out a little after the first bytes have come. */
 const ROUND_TRIPS = 1.25;
 const MOST_BYTES = 2048 * KiB;
-/** Measuring the link first takes a round trip. Where a copy takes fewer than so many, the bet is on a fast link. */
-const SHORT_COPY_ROUND_TRIPS = 32;
+/** Measuring the link first takes a round trip. A bet on a fast link saves that, if it covers this much of the file. */
+const LEAST_SHARE_UNMEASURED = 1 / 16;
 const MOST_BYTES_UNMEASURED = 4096 * KiB;
 /** Past this, the policy's own read-ahead has taken over. */
 const START_BYTES = 128 * KiB;
@@ -63,7 +63,7 @@ export class HeadStart {
     if (cautious < read.end + 2 * BLOCK_BYTES) return [];
     this.unpaid = { file, until: cautious };
     const likely = link.latency * LIKELY_BANDWIDTH;
-    if (link.isMeasured || size > SHORT_COPY_ROUND_TRIPS * likely) return [cautious];
-    return [cautious, until(rest < 2 * likely ? rest : ROUND_TRIPS * likely, MOST_BYTES_UNMEASURED)];
+    const bold = until(rest < 2 * likely ? rest : ROUND_TRIPS * likely, MOST_BYTES_UNMEASURED);
+    return link.isMeasured || bold < LEAST_SHARE_UNMEASURED * size ? [cautious] : [cautious, bold];
   }
 }

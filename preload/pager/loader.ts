@@ -22,6 +22,8 @@ interface Row {
   first: number;
   slots: number[];
   completed: number;
+  /** Indices in `slots` that have been asked for a second time. */
+  overtaken?: PageSet;
 }
 
 /** A waiter for any slot at all. */
@@ -72,15 +74,19 @@ export class Loader {
 
   /**
    * For blocks [first, end) that are on their way behind more than `patience` bytes of the same reply. They are asked
-   * for again, and whichever reply comes first fills them.
+   * for once more, and whichever reply comes first fills them.
    */
   overtake(input: Input, first: number, end: number, patience: number): void {
     for (const row of this.rows) {
       const index = first - row.first;
       if (row.input !== input || (index - row.completed) * BLOCK_BYTES <= patience) continue;
       if ((row.slots[index] ?? NO_SLOT) === NO_SLOT) continue;
-      // If this fails, the first request still stands.
-      this.fetchAgain(row, index, Math.min(end - row.first, row.slots.length)).catch(() => {});
+      row.overtaken ??= new PageSet();
+      const stop = Math.min(end - row.first, row.slots.length);
+      for (const [from, to] of [...runsWhere(index, stop, (at) => !row.overtaken?.has(at))]) {
+        row.overtaken.add(from, to);
+        this.fetchAgain(row, from, to).catch(() => {}); // the first request still stands
+      }
     }
   }
 

@@ -6,7 +6,7 @@ import { pathOf } from '../libc.ts';
 import { withinFolder } from './inside.ts';
 
 const CHECK_EVERY_MS = 20;
-/** Bounds how long the end of the job waits for us. */
+/** Bounds what is sent in vain of a file that is then replaced. */
 const MOST_PENDING_BYTES = 32 * PIECE_BYTES;
 /** They overlap, so that the link never idles between them. Each holds two descriptors. */
 const MOST_BATCHES = 6;
@@ -30,7 +30,7 @@ export async function sendWhileWritten(
     const onDone = (bytes: number): void => {
       pendingBytes -= bytes;
     };
-    const mirror = (fd: number) => fstatSync(fd).isFile() && upload.mirror(pathOf(fd), until, { from, onDone });
+    const mirror = (fd: number) => fstatSync(fd).isFile() && upload.mirror(pathOf(fd), until, { from, onDone, signal });
     const batch = withinFolder(boundary, path, mirror).then(
       () => void batches.delete(batch),
       () => {

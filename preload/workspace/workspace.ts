@@ -255,8 +255,11 @@ export class Workspace {
   }
 
   private async discardUploads(): Promise<void> {
+    // A piece that arrived after the discarding would stay, so those on their way get some of the time.
+    const cutOff = setTimeout(() => this.writing.cancel(), DISCARD_MS / 2);
     const deadline = setTimeout(() => this.writing.close(), DISCARD_MS);
     await this.outputs?.rest();
+    clearTimeout(cutOff);
     await this.outputs?.discard();
     clearTimeout(deadline);
     this.writing.close();

@@ -1,14 +1,13 @@
 import { cancelled, MigError } from '../errors.ts';
 import type { Profile } from '../profile.ts';
 import { type Address, follow, printable } from './address.ts';
-import type { BodySink, Head, Receiver, Request } from './connection.ts';
+import { type BodySink, type Head, hasLargeBody, type Receiver, type Request } from './connection.ts';
 import { type Manners, Origin } from './origin.ts';
 import { PASSING_STATUSES, Transient } from './transient.ts';
 
 const MAX_REDIRECTS = 10;
 const LONGEST_SILENCE_MS = 30_000;
-/** A slow uplink is silent for as long as a large body lies in buffers on the way. */
-const [LARGE_BODY_BYTES, LONGEST_SILENCE_AFTER_LARGE_BODY_MS] = [64 * 1024, 120_000];
+const LONGEST_SILENCE_AFTER_LARGE_BODY_MS = 120_000;
 const ERROR_BODY_BYTES = 16 * 1024;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
@@ -120,10 +119,9 @@ export class HttpClient {
   }
 
   /** A silent server must be noticed well within our patience. */
-  private silenceMs({ body }: Call): number {
+  private silenceMs(call: Call): number {
     const { patienceMs } = this.options;
-    const isLarge = (body?.length ?? 0) > LARGE_BODY_BYTES;
-    const [ms, most] = isLarge
+    const [ms, most] = hasLargeBody(call)
       ? [patienceMs / 2, LONGEST_SILENCE_AFTER_LARGE_BODY_MS]
       : [patienceMs / 4, LONGEST_SILENCE_MS];
     return Math.min(most, Math.max(1000, ms));

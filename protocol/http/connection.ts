@@ -17,6 +17,9 @@ export interface Request {
   onSent?: () => void;
 }
 
+/** A slow uplink is silent for as long as such a body lies in buffers on the way. */
+export const hasLargeBody = ({ body }: Pick<Request, 'body'>): boolean => (body?.length ?? 0) > 64 * 1024;
+
 /** Gets each part of a body, in a buffer that is reused. Returns false to drop the rest, and throws to fail. */
 export type BodySink = (bytes: Buffer) => unknown;
 export type Receiver = (head: Head) => BodySink;
@@ -31,6 +34,7 @@ export class Connection {
   /** False if the latest request met a connection that was already dead. */
   heardOrStalled = false;
   hasServed = false;
+  hasStalled = false;
   private socket!: Socket;
   readonly dialer: Dialer;
   private exchange?: Exchange;
@@ -119,6 +123,7 @@ export class Connection {
   }
 
   private onStall(): void {
+    this.hasStalled = true;
     this.heardOrStalled = true;
     this.close(new Transient('the server went silent'));
   }

@@ -4,7 +4,7 @@ import { MigError } from '../errors.ts';
 import type { Profile } from '../profile.ts';
 import { formatDuration } from '../units.ts';
 import type { Address } from './address.ts';
-import { Connection, type Receiver, type Request } from './connection.ts';
+import { Connection, hasLargeBody, type Receiver, type Request } from './connection.ts';
 import { Crowding } from './crowding.ts';
 import { Route } from './route.ts';
 import { Transient } from './transient.ts';
@@ -96,6 +96,7 @@ export class Origin {
         try {
           return await this.exchange(connection, request, receiver);
         } catch (error) {
+          if (connection.hasStalled && hasLargeBody(request)) this.slowDown();
           // A kept connection may have been closed just as we took it.
           if (!(kept || wasUsed) || connection.heardOrStalled || !(error instanceof Transient)) {
             throw this.route.blame(connection.dialer, error);
@@ -150,7 +151,7 @@ export class Origin {
     while (this.idle.length + this.dialing < FIRST_CONNECTIONS) this.dial(WARM_UP_MS, this.stopping.signal);
   }
 
-  /** The server has asked for less load. */
+  /** The server has asked for less load, or the link has had too much. */
   slowDown(): void {
     this.limit = Math.max(1, Math.min(this.limit, this.active) / 2);
   }

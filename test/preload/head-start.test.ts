@@ -81,9 +81,10 @@ test('a file of a few round trips is asked for whole, before the link has been m
 describe('a job that jumps ahead in its head start', () => {
   const jump = `
 import hashlib, os, sys
+from concurrent.futures import ThreadPoolExecutor
 f = os.open('file', 0)
 os.read(f, 32768)
-print(hashlib.md5(os.pread(f, 40000, 3 << 20)).hexdigest())
+print(*set(ThreadPoolExecutor(8).map(lambda _: hashlib.md5(os.pread(f, 40000, 3 << 20)).hexdigest(), range(8))))
 os.system(sys.argv[1])`;
   const jumped = md5(content.subarray(3 * MiB, 3 * MiB + 40_000));
 
@@ -103,8 +104,13 @@ os.system(sys.argv[1])`;
     return desk.run(['-i', url], `python3 -u ${desk.root}/jump.py '${then}'`);
   }
 
-  test('does not wait for what lies between', async () => {
-    const result = await runJump('true', (kind, send) => send(kind === 'long' && { upTo: 20_000, after: 'stall' }));
+  test('does not wait for what lies between, and asks once for all of its threads', async () => {
+    const kinds = [];
+    const result = await runJump('true', (kind, send) => {
+      kinds.push(kind);
+      send(kind === 'long' && { upTo: 20_000, after: 'stall' });
+    });
+    expect(kinds).toEqual(['long', 'overtaking']);
     expect(result).toMatchObject({ status: 0, stdout: `${jumped}\n`, stderr: '' });
   });
 

@@ -91,3 +91,28 @@ test('a piece may go unanswered for longer than a small request', async () => {
   await newUpload().mirror(path, PIECE_BYTES);
   expect(seen).toHaveLength(1);
 });
+
+test('pieces that have timed out together are sent again fewer at a time', async () => {
+  // Each takes 0.4 s of a link that they share, and may be silent for 1 s.
+  let waiting = 0;
+  const share = async () => {
+    waiting++;
+    await sleep(100);
+    const isLost = waiting > 2;
+    await sleep(300);
+    waiting--;
+    if (isLost) await new Promise(() => {});
+  };
+  const { path, newUpload, assemble } = await stagingWith(share, { patienceMs: 2000 });
+  const bytes = noise(4 * PIECE_BYTES);
+  writeFileSync(path, bytes);
+  expect(md5(assemble(await newUpload().mirror(path, bytes.length), bytes.length))).toBe(md5(bytes));
+});
+
+test('once it is told to stop, no more pieces start', async () => {
+  const stop = new AbortController();
+  const { path, newUpload, seen } = await stagingWith(() => stop.abort());
+  writeFileSync(path, noise(24 * PIECE_BYTES));
+  await expect(newUpload().mirror(path, 24 * PIECE_BYTES, { signal: stop.signal })).rejects.toThrow(/abort/);
+  expect(seen.length).toBeLessThanOrEqual(12);
+});
