@@ -179,7 +179,8 @@ async function measure(lab: Lab, experiments: Experiment[], settings: ReadSpeedS
     results.push({ experiment, title: experiment.title(settings.size), samples });
   }
   const width = experiments.some(({ published }) => published) ? HEADING.length : HEADING.indexOf('published');
-  const table = [HEADING, ...results.flatMap(({ experiment, samples }) => cells(experiment, samples))];
+  const heading = experiments.some(({ id }) => id === 'own') ? HEADING.with(2, 'from its start') : HEADING;
+  const table = [heading, ...results.flatMap(({ experiment, samples }) => cells(experiment, samples))];
   lab.notes.add('The answers of all set-ups agree. Figures are medians, ± half of the range.');
   return {
     settings: { link: describeLink(settings.link), 'page cache': pageCache },

@@ -107,8 +107,8 @@ export class Desk {
 }
 
 /** A server whose admin has these files, and a desk with the admin's profile. */
-export async function deskWith(files: Record<string, string | Buffer>) {
-  const site = await serve();
+export async function deskWith(files: Record<string, string | Buffer>, options = {}) {
+  const site = await serve(options);
   writeFiles(site.home, files);
   return { ...site, desk: new Desk({ MIG_PROFILE: site.data.profile('admin') }) };
 }

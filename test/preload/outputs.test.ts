@@ -143,6 +143,12 @@ describe('outputs that the job makes', () => {
     expect(digestAt(home, 'copy')).toBe(md5(PATCHED));
   });
 
+  test('are discarded after a failure, even if their pieces are slow to go', async () => {
+    const { desk, client } = await deskWith({}, { maxBandwidth: MiB });
+    expect((await desk.run(['-o', 'out'], 'head -c 20M /dev/urandom > out; sleep 0.5; exit 3')).status).toBe(3);
+    await expect.poll(async () => (await client.send('GET', '/metrics')).text).toMatch(/method="DELETE"/);
+  });
+
   test.each([
     ['echo made > first; exit 3', 3, /^$/],
     ['echo made > first', 125, /the output second was not made/],
