@@ -124,6 +124,7 @@ const HEADING = [
   'published',
   'slides',
 ];
+const OWN_HEADING = HEADING.slice(0, HEADING.indexOf('published')).with(2, 'from its start');
 
 function cells({ id, published, slides }: Experiment, samples: Samples): string[][] {
   const copySeconds = median(column(samples, 'copy', 'seconds'));
@@ -178,13 +179,12 @@ async function measure(lab: Lab, experiments: Experiment[], settings: ReadSpeedS
     const samples = await compare(lab, { label: experiment.id, workload, setups: setupsFor(lab, settings), pageCache });
     results.push({ experiment, title: experiment.title(settings.size), samples });
   }
-  const width = experiments.some(({ published }) => published) ? HEADING.length : HEADING.indexOf('published');
-  const heading = experiments.some(({ id }) => id === 'own') ? HEADING.with(2, 'from its start') : HEADING;
+  const heading = experiments.some(({ published }) => published) ? HEADING : OWN_HEADING;
   const table = [heading, ...results.flatMap(({ experiment, samples }) => cells(experiment, samples))];
   lab.notes.add('The answers of all set-ups agree. Figures are medians, ± half of the range.');
   return {
     settings: { link: describeLink(settings.link), 'page cache': pageCache },
-    tables: [table.map((row) => row.slice(0, width))],
+    tables: [table.map((row) => row.slice(0, heading.length))],
     rows: results.flatMap(({ experiment, title, samples }) => rowsOf(experiment, title, samples)),
     plot: (caption) => plot(results, caption),
   };

@@ -31,10 +31,10 @@ interface Exchange {
 
 /** One HTTP/1.1 connection. Node's client copies every chunk into a fresh Buffer, which is what limits its speed. */
 export class Connection {
-  /** False if the latest request met a connection that was already dead. */
-  heardOrStalled = false;
   hasServed = false;
   hasStalled = false;
+  /** Since the latest request. */
+  private hasHeard = false;
   private socket!: Socket;
   readonly dialer: Dialer;
   private exchange?: Exchange;
@@ -57,6 +57,11 @@ export class Connection {
   rest(): this {
     this.socket.unref();
     return this;
+  }
+
+  /** False if the latest request met a connection that was already dead. */
+  get heardOrStalled(): boolean {
+    return this.hasHeard || this.hasStalled;
   }
 
   get isOpen(): boolean {
@@ -82,7 +87,7 @@ export class Connection {
         else resolve();
       };
       this.exchange = { reader: this.readerFor(receiver), settle };
-      this.heardOrStalled = false;
+      this.hasHeard = false;
       this.hasServed = true;
       this.socket.ref().setTimeout(stallMs).cork();
       this.socket.write(`${head}\r\n`);
@@ -112,7 +117,7 @@ export class Connection {
   }
 
   private onBytes(bytes: Buffer): void {
-    this.heardOrStalled = true;
+    this.hasHeard = true;
     try {
       // Bytes that nobody asked for must not pass for the next reply.
       if (this.exchange) this.exchange.reader.feed(bytes);
@@ -124,7 +129,6 @@ export class Connection {
 
   private onStall(): void {
     this.hasStalled = true;
-    this.heardOrStalled = true;
     this.close(new Transient('the server went silent'));
   }
 
