@@ -7,7 +7,6 @@ import {
   type Controls,
   clamp,
   FEW_INPUTS,
-  isQuick,
   LIKELY_BANDWIDTH,
   type Link,
   type Read,
@@ -18,8 +17,11 @@ import {
 const KiB = 1024;
 /** Stalls go on during the copy. This keeps the total under two copies. */
 const SHARE_OF_A_COPY = 0.8;
-/** On a quick link they also take the processor from the copy, so a job that has had many gets it sooner. */
-const [SHARE_ON_A_QUICK_LINK, MANY_STALLS] = [0.3, 512];
+/**
+ * On a quick link they also take the processor from the copy, so a job that has had many gets it sooner. Trials run
+ * through cold code into fresh memory, and show as little as this of a link that is several times as fast.
+ */
+const [SHARE_ON_A_QUICK_LINK, MANY_STALLS, QUICK_BY_TRIAL] = [0.25, 512, 200e6];
 /** Whatever the estimates say, fewer never bring in a whole file: a job may look at the two ends of thousands. */
 const ENOUGH_STALLS = 6;
 /** For one of a few inputs, it takes two, or one for each so many bytes. */
@@ -112,8 +114,10 @@ export class StallAccount {
     return this.seconds + (this.outcome === 'miss' ? latency : 0);
   }
 
-  private share(link: Link): number {
-    return this.stalls >= MANY_STALLS && isQuick(link) ? SHARE_ON_A_QUICK_LINK : SHARE_OF_A_COPY;
+  private share({ bandwidth }: Link): number {
+    if (this.stalls < MANY_STALLS) return SHARE_OF_A_COPY;
+    const quickness = clamp((bandwidth - LIKELY_BANDWIDTH) / (QUICK_BY_TRIAL - LIKELY_BANDWIDTH), 0, 1);
+    return SHARE_OF_A_COPY + quickness * (SHARE_ON_A_QUICK_LINK - SHARE_OF_A_COPY);
   }
 
   private fetchTrial(offset: number, roundTrips: number, pager: Controls): boolean {

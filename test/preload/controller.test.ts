@@ -158,9 +158,18 @@ test('on a quick link the whole file comes sooner, but only for a job with many 
   const link = { latency: 0.0001, bandwidth: 1e9, isMeasured: true, inFlight: 0 };
   const shareOfCopy = (size, length) =>
     (missesUntilWholeFile(link, () => 0.0001, size, length) * 0.0004) / (size / link.bandwidth);
-  expect(shareOfCopy(SIZE)).toBeCloseTo(0.3, 1);
+  expect(shareOfCopy(SIZE)).toBeCloseTo(0.25, 1);
   expect(shareOfCopy(128 * MiB)).toBeCloseTo(0.8, 1);
   expect(shareOfCopy(SIZE, MiB), 'while it keeps the link busy').toBeCloseTo(1, 1);
+});
+
+test('trials that show a third of a quick link do not put off the whole file for longer than a copy takes', () => {
+  for (const bandwidth of [600e6, 750e6, 890e6, 1500e6]) {
+    const link = { latency: 0.0003, bandwidth: bandwidth / 3, isMeasured: true, inFlight: 0 };
+    const misses = missesUntilWholeFile(link, () => 0.0006);
+    expect(misses).toBeGreaterThan(500);
+    expect(misses * 0.0009).toBeLessThan(SIZE / bandwidth);
+  }
 });
 
 test('a few lookups in a large file on a long link fetch no trial', () => {
