@@ -2,6 +2,11 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { messageOf } from '../protocol/errors.ts';
 
+function fail(error: unknown): void {
+  console.error(`mig: ${messageOf(error)}`);
+  process.exitCode = 1;
+}
+
 /** Each command declares its options when it is added, and imports its work only when it runs. */
 export async function main(addCommands: (program: Command) => void): Promise<void> {
   const { version } = createRequire(import.meta.url)('#package') as { version: string };
@@ -11,10 +16,9 @@ export async function main(addCommands: (program: Command) => void): Promise<voi
     .enablePositionalOptions()
     .showHelpAfterError('(add --help for the options and examples)');
   addCommands(program);
-  try {
-    await program.parseAsync();
-  } catch (error) {
-    console.error(`mig: ${messageOf(error)}`);
-    process.exitCode = 1;
-  }
+  // Node would exit with status 0 if the command were left waiting for something that nothing can bring.
+  const stranded = (): void => fail('it stopped with its work unfinished');
+  process.once('beforeExit', stranded);
+  await program.parseAsync().catch(fail);
+  process.off('beforeExit', stranded);
 }

@@ -1,5 +1,5 @@
-/** `mig run` alone. The build makes one file of it, since loading its modules one by one would double its start-up. */
+/** `mig run` alone. The build makes one script of it, since loading its modules one by one would double its start-up. */
 import { main } from './program.ts';
 import { addRunCommand } from './run-command.ts';
 
-await main(addRunCommand);
+void main(addRunCommand);

@@ -15,7 +15,7 @@ const KOFFI_FILES = [
 ];
 
 /** For bundles in ES module format that take in CommonJS libraries. */
-export const BUNDLING = {
+const BUNDLING = {
   bundle: true,
   platform: 'node',
   format: 'esm',

@@ -2,7 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { buildSync } from 'esbuild';
 import { buildNative, isBuilt } from './build-native.js';
-import { BUNDLING, buildPilot } from './build-pilot.js';
+import { buildPilot } from './build-pilot.js';
+import { buildRun } from './build-run.js';
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
@@ -14,7 +15,7 @@ if (missing.length > 0) {
 
 if (!isBuilt(inProject('native'), inProject('dist/native'))) buildNative(inProject('native'), inProject('dist/native'));
 buildPilot(inProject(''));
-buildSync({ ...BUNDLING, entryPoints: [inProject('cli/run-main.ts')], outfile: inProject('dist/run.js') });
+buildRun(inProject(''));
 buildSync({
   entryPoints: ['main.tsx', 'index.html', 'icon.svg'].map((name) => inProject(`server/portal/app/${name}`)),
   outdir: inProject('dist/portal'),

@@ -1,5 +1,6 @@
 /** A researcher's policy, from a module whose default export is a PolicyFactory. It is checked at every call. */
 import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { inspect } from 'node:util';
 import { MigError, messageOf } from '../../protocol/errors.ts';
@@ -105,12 +106,16 @@ class CheckedPolicy implements Policy {
   }
 }
 
+function importModule(url: string): Promise<{ default: PolicyFactory }> {
+  return createRequire(import.meta.url)('#precompiled').importModule(url);
+}
+
 export async function loadCustomPolicy(path: string, onFault: (error: MigError) => void): Promise<PolicyFactory> {
   const refuse = (why: string): never => {
     throw new MigError('bad-policy', `the policy ${path} cannot be loaded: ${why}`);
   };
   if (!existsSync(path)) refuse('there is no such file');
-  const { default: factory } = await import(pathToFileURL(path).href).catch((error) => refuse(messageOf(error)));
+  const { default: factory } = await importModule(pathToFileURL(path).href).catch((error) => refuse(messageOf(error)));
   if (typeof factory !== 'function') refuse("its default export must be a function from a file's size to a policy");
   const supervisor = new Supervisor(path, onFault);
   return (size, count) => new CheckedPolicy(supervisor, () => factory(size, count));
