@@ -3,10 +3,15 @@ import { parseSize } from '../../protocol/units.ts';
 import { AdaptivePolicy } from './adaptive.ts';
 import { FixedPolicy } from './fixed.ts';
 import { OriginalPolicy } from './original.ts';
-import type { PolicyFactory } from './policy.ts';
+import type { Policy, PolicyFactory } from './policy.ts';
+
+function adaptive(size: number, fileCount: number): Policy {
+  return new AdaptivePolicy(size, fileCount);
+}
+adaptive.startsEarly = true;
 
 export function policyNamed(name: string): PolicyFactory {
-  if (name === 'adaptive') return (size, count) => new AdaptivePolicy(size, count);
+  if (name === 'adaptive') return adaptive;
   if (name === 'original') return () => new OriginalPolicy();
   if (name === 'fixed') return () => new FixedPolicy();
   const blockBytes = name.startsWith('fixed:') ? parseSize(name.slice('fixed:'.length)) : 0;

@@ -19,8 +19,12 @@ export interface Policy {
   onTransfer?(transfer: Transfer, link: Link): void;
 }
 
-/** `fileCount` is how many inputs the job has. */
-export type PolicyFactory = (fileSize: number, fileCount: number) => Policy;
+export interface PolicyFactory {
+  /** `fileCount` is how many inputs the job has. */
+  (fileSize: number, fileCount: number): Policy;
+  /** Whether the pager may fetch more than the first block of a small file while the job starts. */
+  readonly startsEarly?: boolean;
+}
 
 /** A job with no more inputs than this is likely to want each, and little is lost if it does not. */
 export const FEW_INPUTS = 8;

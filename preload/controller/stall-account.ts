@@ -15,8 +15,8 @@ import {
 } from './policy.ts';
 
 const KiB = 1024;
-/** Stalls go on during the copy. This keeps the total under two copies. */
-const SHARE_OF_A_COPY = 0.8;
+/** Stalls go on during the copy, and trials may show a quarter too little. This keeps the total under two copies. */
+const SHARE_OF_A_COPY = 0.7;
 /**
  * On a quick link they also take the processor from the copy, so a job that has had many gets it sooner. Trials run
  * through cold code into fresh memory, and show as little as this of a link that is several times as fast.
@@ -24,7 +24,7 @@ const SHARE_OF_A_COPY = 0.8;
 const [SHARE_ON_A_QUICK_LINK, MANY_STALLS, QUICK_BY_TRIAL] = [0.25, 512, 200e6];
 /** Whatever the estimates say, fewer never bring in a whole file: a job may look at the two ends of thousands. */
 const ENOUGH_STALLS = 6;
-/** For one of a few inputs, it takes two, or one for each so many bytes. */
+/** For one of a few inputs, it takes one for each so many bytes. */
 const BYTES_A_STALL = 8192 * KiB;
 /** In round trips. A longer wait is a hiccup, and no reason to fetch a whole file. */
 const SLOWEST_STALL = 4;
@@ -53,7 +53,7 @@ export class StallAccount {
 
   constructor(size: number, fileCount: number) {
     this.size = size;
-    this.leastStalls = fileCount <= FEW_INPUTS ? clamp(size / BYTES_A_STALL, 2, ENOUGH_STALLS) : ENOUGH_STALLS;
+    this.leastStalls = fileCount <= FEW_INPUTS ? clamp(size / BYTES_A_STALL, 1, ENOUGH_STALLS) : ENOUGH_STALLS;
   }
 
   /** For a read that has to wait. If it `isExcused`, the wait is not counted. */

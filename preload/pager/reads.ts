@@ -1,9 +1,10 @@
 import { readSync } from 'node:fs';
 import { cancelled } from '../../protocol/errors.ts';
-import { HeadStart, patienceBytes } from '../controller/head-start.ts';
+import { earlyBytes, HeadStart, patienceBytes } from '../controller/head-start.ts';
 import type { Neighbours } from '../controller/neighbours.ts';
 import {
   type Controls,
+  clamp,
   FEW_INPUTS,
   type Policy,
   type PolicyFactory,
@@ -101,9 +102,13 @@ export class Reads {
 
   /** Most programs start at a file's start, and a run with few inputs will want each. It also measures the link. */
   anticipate(): void {
-    const { inputs, loader } = this.parts;
-    for (const input of inputs.length <= FEW_INPUTS ? inputs : [])
-      loader.load(input, 0, input.size <= TINY_FILE_BYTES ? Math.ceil(input.size / BLOCK_BYTES) : 1, false, false);
+    const { inputs, loader, policy, transfers } = this.parts;
+    for (const input of inputs.length <= FEW_INPUTS ? inputs : []) {
+      const early = policy.startsEarly ? earlyBytes(input.size, transfers.link(input.source.remote)) : 0;
+      const share = Math.min(early, this.allowance() / 2) / inputs.length;
+      const bytes = input.size <= TINY_FILE_BYTES ? input.size : clamp(share, 1, input.size);
+      loader.load(input, 0, Math.ceil(bytes / BLOCK_BYTES), false, false);
+    }
   }
 
   /** Hears that the job has opened an input to read it. */

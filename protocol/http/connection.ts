@@ -86,14 +86,18 @@ export class Connection {
         if (error) reject(error);
         else resolve();
       };
+      if (body) this.socket.cork();
+      this.socket.write(`${head}\r\n`);
+      if (body) {
+        this.socket.write(body);
+        this.socket.uncork();
+      }
+      onSent?.();
+      // The rest is done while the request travels.
       this.exchange = { reader: this.readerFor(receiver), settle };
       this.hasHeard = false;
       this.hasServed = true;
-      this.socket.ref().setTimeout(stallMs).cork();
-      this.socket.write(`${head}\r\n`);
-      if (body) this.socket.write(body);
-      this.socket.uncork();
-      onSent?.();
+      this.socket.ref().setTimeout(stallMs);
     });
   }
 

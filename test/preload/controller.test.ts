@@ -159,7 +159,7 @@ test('on a quick link the whole file comes sooner, but only for a job with many 
   const shareOfCopy = (size, length) =>
     (missesUntilWholeFile(link, () => 0.0001, size, length) * 0.0004) / (size / link.bandwidth);
   expect(shareOfCopy(SIZE)).toBeCloseTo(0.25, 1);
-  expect(shareOfCopy(128 * MiB)).toBeCloseTo(0.8, 1);
+  expect(shareOfCopy(128 * MiB)).toBeCloseTo(0.7, 1);
   expect(shareOfCopy(SIZE, MiB), 'while it keeps the link busy').toBeCloseTo(1, 1);
 });
 
@@ -198,6 +198,17 @@ test('a trial that ends just after the next miss still brings in a small file', 
   expect(copies).toBe(0);
   policy.onTransfer({ length: 250_000, seconds: 0.022 }, Object.assign(link, { bandwidth: 125e6, isMeasured: true }));
   expect(copies).toBe(1);
+});
+
+test('one miss brings in a file that takes less than a round trip, if the inputs are few', () => {
+  const link = { latency: 0.02, bandwidth: 125e6, isMeasured: true, inFlight: 0 };
+  const comesWhole = (size, fileCount) => {
+    let copies = 0;
+    const pager = { link, allowance: 128 * MiB, fetch: () => true, fetchAll: () => copies++ };
+    policyNamed('adaptive')(size, fileCount).onRead({ offset: MiB, length: 100, outcome: 'miss' }, pager);
+    return copies > 0;
+  };
+  expect([comesWhole(2 * MiB, 1), comesWhole(2 * MiB, 100), comesWhole(6 * MiB, 1)]).toEqual([true, false, false]);
 });
 
 test('a miss in one of several long streams asks for no more than the cache can keep', () => {

@@ -78,6 +78,21 @@ test('a file of a few round trips is asked for whole, before the link has been m
   expect(stdout).toBe(`${md5(small)}  file\n`);
 });
 
+test.each([
+  ['a small file', 1, 2 * MiB, [], 512 * 1024],
+  ['four of them together', 4, 2 * MiB, [], 512 * 1024],
+  ['a larger one', 1, 9 * MiB, [], 16 * 1024],
+  ['a small file with a small cache', 1, 2 * MiB, ['--cache', '256K'], 64 * 1024],
+  ['a small file under another policy', 1, 2 * MiB, ['--policy', 'original'], 16 * 1024],
+])('what is fetched of %s before the job opens it', async (_, count, size, options, bytes) => {
+  const { origin } = await mock((request, reply) =>
+    setTimeout(() => sendFile(request, reply, { content: content.subarray(0, size) }), 100),
+  );
+  const inputs = Array.from({ length: count }, (_, index) => ['-i', `${origin}/${index}`]).flat();
+  const { stats } = await new Desk().run([...inputs, ...options], 'sleep 1');
+  expect(stats.bytesFetched).toBe(bytes);
+});
+
 describe('a job that jumps ahead in its head start', () => {
   const jump = `
 import hashlib, os, sys
