@@ -1,7 +1,7 @@
 import { formatSize } from '../../protocol/units.ts';
 import { spreadOf } from './statistics.ts';
 
-export type Unit = 'seconds' | 'bytes' | 'bytes a second' | 'a second' | 'count';
+export type Unit = 'seconds' | 'bytes' | 'bytes a second' | 'a second' | 'count' | 'ratio';
 
 export const threeDigits = (value: number): string => Number(value.toPrecision(3)).toLocaleString('en');
 
@@ -11,6 +11,7 @@ export function format(value: number | undefined, unit: Unit): string {
   if (unit === 'bytes') return formatSize(Math.round(value));
   if (unit === 'bytes a second') return `${threeDigits((value * 8) / 1e6)} Mbit/s`;
   if (unit === 'a second') return `${threeDigits(value)}/s`;
+  if (unit === 'ratio') return `${threeDigits(value)} ×`;
   if (unit === 'count') return Math.round(value).toLocaleString('en');
   return Math.abs(value) < 1 ? `${threeDigits(value * 1000)} ms` : `${threeDigits(value)} s`;
 }

@@ -32,7 +32,11 @@ function startSeconds(bench: Bench, dataset: Dataset): () => Promise<number> {
 }
 
 /** The same local work without the shim and with it. */
-async function shimSeconds(bench: Bench, args: Workload['args']): Promise<Record<'bare' | 'shim', number[]>> {
+async function withAndWithoutShim(
+  bench: Bench,
+  args: Workload['args'],
+  quantity: 'seconds' | 'libraryRatio',
+): Promise<Record<'bare' | 'shim', number[]>> {
   const byte = await noiseFile(bench.lab, 1);
   const { bare, shim } = await alternate(bench, ROUNDS, {
     bare: () => runIn(bench.lab, byte.path, args),
@@ -40,7 +44,7 @@ async function shimSeconds(bench: Bench, args: Workload['args']): Promise<Record
   });
   for (const [round, { answer }] of shim.entries())
     requireAgreement(bench.id, { shim: answer, bare: bare[round]?.answer ?? '' });
-  return { bare: bare.map(({ seconds }) => seconds), shim: shim.map(({ seconds }) => seconds) };
+  return { bare: bare.map((sample) => sample[quantity]), shim: shim.map((sample) => sample[quantity]) };
 }
 
 /** Follows a run's resident memory, the shared cache included, and what its folder takes on disk. */
@@ -120,8 +124,9 @@ export const COST_TARGETS: Target[] = [
     title: 'a local 256 MiB file in 2,000-byte reads, under the shim',
     async measure(bench) {
       const { path } = await noiseFile(bench.lab, bench.scaled(256 * MiB));
-      const { bare, shim } = await shimSeconds(bench, ['scan', join(path, DATA), SMALL_READ, 0, 1]);
-      return [{ quantity: 'time', unit: 'seconds', values: shim, goal: within(1.03, 'bare', median(bare)) }];
+      const { bare, shim } = await withAndWithoutShim(bench, ['turns', join(path, DATA), SMALL_READ], 'libraryRatio');
+      const values = shim.map((ratio) => ratio / median(bare));
+      return [{ quantity: 'time ÷ without it', unit: 'ratio', values, goal: atMost(1.03) }];
     },
   },
   {
@@ -129,7 +134,7 @@ export const COST_TARGETS: Target[] = [
     title: 'fork and exec of true, under the shim',
     async measure(bench) {
       const count = bench.scaled(300);
-      const { bare, shim } = await shimSeconds(bench, ['repeat', need('true'), count]);
+      const { bare, shim } = await withAndWithoutShim(bench, ['repeat', need('true'), count], 'seconds');
       const values = shim.map((seconds) => (seconds - median(bare)) / count);
       return [{ quantity: 'extra time', unit: 'seconds', values, goal: atMost(0.0003) }];
     },

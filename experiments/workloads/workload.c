@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -22,7 +23,7 @@ enum { PAGE = 4096, CHUNK = 64 << 10, LARGEST_READ = 64 << 20 };
 
 static uint64_t buffer[LARGEST_READ / 8 + 1];
 static uint64_t sum, sum_of_sums, bytes_read;
-static double longest_wait;
+static double longest_wait, library_ratio;
 
 static double now(void) {
   struct timespec time;
@@ -92,6 +93,33 @@ static void scan(const char *path, const uint64_t *number) {
       if (steps) fibonacci(steps);
     close(fd);
   }
+}
+
+static ssize_t read_past_libraries(int fd, void *into, size_t length) {
+  long result = SYS_read;
+  __asm__ volatile("syscall" : "+a"(result) : "D"(fd), "S"(into), "d"(length) : "rcx", "r11", "memory");
+  return result;
+}
+
+/* A scan of a local file that takes turns between read() and the bare system call. The turns are far shorter than any
+ * drift in the machine's speed, so their ratio shows a few nanoseconds a call. */
+static void turns(const char *path, const uint64_t *number) {
+  enum { READS_A_TURN = 64 };
+  int fd = open_file(path);
+  double seconds[2] = {0, 0};
+  ssize_t got = 1;
+  /* In the Thue-Morse order, so that neither kind meets a regular boundary in the file more often. */
+  for (unsigned turn = 0; got; turn++) {
+    int is_bare = __builtin_parity(turn);
+    double began = now();
+    for (int count = 0; count < READS_A_TURN && got; count++) {
+      got = (is_bare ? read_past_libraries : read)(fd, buffer, number[0] < LARGEST_READ ? number[0] : LARGEST_READ);
+      if (got < 0) errx(1, "%s cannot be read", path);
+      digest(got);
+    }
+    seconds[is_bare] += now() - began;
+  }
+  library_ratio = seconds[1] ? seconds[0] / seconds[1] : 0;
 }
 
 static void mapped(const char *path, const uint64_t *number) {
@@ -226,6 +254,7 @@ static const struct pattern {
 } patterns[] = {
     {"head", "FILE BYTES", 1, head},
     {"scan", "FILE READ_BYTES STEPS_A_READ PASSES", 3, scan},
+    {"turns", "FILE READ_BYTES", 1, turns},
     {"mapped", "FILE", 0, mapped},
     {"chase", "FILE READ_BYTES COUNT SEED", 3, chase},
     {"stride", "FILE READ_BYTES STEP", 2, stride},
@@ -260,6 +289,6 @@ int main(int argc, char **argv) {
     run_pattern(argc, argv);
   }
   printf("{\"answer\":\"%016" PRIx64 "%016" PRIx64 "\",\"bytesRead\":%" PRIu64
-         ",\"startedAt\":%.6f,\"seconds\":%.7f,\"longestWait\":%.6f}\n",
-         sum, sum_of_sums, bytes_read, started, now() - started, longest_wait);
+         ",\"startedAt\":%.6f,\"seconds\":%.7f,\"longestWait\":%.6f,\"libraryRatio\":%.4f}\n",
+         sum, sum_of_sums, bytes_read, started, now() - started, longest_wait, library_ratio);
 }

@@ -18,6 +18,8 @@ export interface Printed {
   startedAt: number;
   seconds: number;
   longestWait: number;
+  /** Of `turns`: the time of reads through `read()`, over that of bare system calls. */
+  libraryRatio: number;
 }
 
 /** Before a pattern's name, it asks for the program to be linked statically. */
