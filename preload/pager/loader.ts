@@ -174,6 +174,7 @@ export class Loader {
         }
       },
     );
+    if (urgent) this.memory.touch(slots[0] as number);
   }
 
   private async fetchAgain(row: Row, from: number, to: number): Promise<void> {

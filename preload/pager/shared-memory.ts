@@ -6,6 +6,7 @@ import { anonymousFile, mapShared, pathOf, seal, unmap, view } from '../libc.ts'
 const { header: HEADER, input: INPUT, slot: SLOT, notes: NOTES, read_event: EVENT } = STRUCTS;
 /** One view must stay under 4 GiB. */
 const SLOTS_PER_VIEW = 65536;
+const MEMORY_PAGE_BYTES = 4096;
 
 /** In a row of slots: this block's bytes are not wanted. */
 export const NO_SLOT = -1;
@@ -128,6 +129,12 @@ export class SharedMemory {
       start + BLOCK_BYTES,
     );
     return this.slotViews[slot];
+  }
+
+  /** Takes the faults of a slot's first use now, while a reader waits for the link anyway. */
+  touch(slot: number): void {
+    const bytes = this.block(slot);
+    for (let at = 0; at < BLOCK_BYTES; at += MEMORY_PAGE_BYTES) Atomics.load(bytes, at);
   }
 
   /** Copies into a row of slots, `at` bytes along it. Slots that lie side by side take one copy. */
