@@ -88,10 +88,12 @@ export class AdaptivePolicy implements Policy {
     const run = this.extend(read) ?? this.begin(read, pager);
     this.absorbNeighbours(run);
     if (run.stride && extent(run) > run.stride.recordBytes + NEAR) run.stride = undefined;
+    // Read-ahead that has fallen behind would leave no room for a trial.
+    if (read.outcome === 'late') this.stalls.onWait(read, this.isScan(run, pager), pager);
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
-    if (read.outcome !== 'hit') this.stalls.onWait(read, this.isScan(run, pager), pager);
+    if (read.outcome === 'miss') this.stalls.onWait(read, this.isScan(run, pager), pager);
     this.trail.onRead(read);
     if (run.direction > 0) this.trail.follow(run.low, run.high - REORDERING, pager);
   }
@@ -100,8 +102,8 @@ export class AdaptivePolicy implements Policy {
     this.stalls.onStall(stall, link);
   }
 
-  onTransfer(transfer: Transfer): void {
-    this.stalls.onTransfer(transfer);
+  onTransfer(transfer: Transfer, link: Link): void {
+    this.stalls.onTransfer(transfer, link);
   }
 
   /** A scan's read-ahead fills the link as well as a copy would, and leaves nothing on disk. */

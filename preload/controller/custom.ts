@@ -79,10 +79,10 @@ class CheckedPolicy implements Policy {
     const controls: Controls = {
       ...pager,
       link: snapshot(pager.link),
-      fetch: (offset, length) => {
+      fetch: (offset, length, inOne) => {
         if (!isInTime()) return false;
         requireRange('fetch', offset, length);
-        const accepted = pager.fetch(offset, length);
+        const accepted = pager.fetch(offset, length, inOne === true);
         Object.assign(controls.link, snapshot(pager.link));
         return accepted;
       },

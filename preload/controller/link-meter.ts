@@ -1,4 +1,4 @@
-import type { Link } from './policy.ts';
+import type { Link, Transfer } from './policy.ts';
 
 /** Until there are measurements. Too low a guess costs a few round trips; too high a one wastes bytes. */
 const GUESSED = { latency: 0.01, bandwidth: 12.5e6 };
@@ -39,6 +39,7 @@ export class LinkMeter implements Link {
   delivered = 0;
   /** Since nothing was last in flight. */
   private burst = { beganAt: 0, deliveredBefore: 0 };
+  private lastEndAt = 0;
   private readonly latencies: number[] = [];
   private readonly rates: number[] = [];
 
@@ -83,10 +84,17 @@ export class LinkMeter implements Link {
     this.delivered += length;
   }
 
-  end(flight: Flight, now: number): void {
+  end(flight: Flight, now: number): Transfer {
+    const seconds = now - flight.sentAt;
+    const busySeconds = now - Math.max(this.lastEndAt, this.burst.beganAt);
+    this.lastEndAt = now;
     this.inFlight -= flight.remaining;
+    if (flight.remaining === 0 && seconds > 0) this.sampleBandwidth(flight, now);
+    return { length: flight.length, seconds, busySeconds };
+  }
+
+  private sampleBandwidth(flight: Flight, now: number): void {
     const [bytes, seconds] = [this.delivered - flight.deliveredBefore, now - flight.sentAt];
-    if (flight.remaining > 0 || seconds <= 0) return;
     // Bytes come only after a round trip, which shows the link's rate before there is enough in flight to fill it.
     const rateOf = (count: number, time: number): number =>
       count < TELLING_BYTES ? 0 : count / Math.max(time - this.latency, time / 16);

@@ -48,6 +48,8 @@ export interface Stall {
 export interface Transfer {
   length: number;
   seconds: number;
+  /** Since the link's last transfer ended, or since it was idle. These add up to the time that it has been in use. */
+  busySeconds: number;
 }
 
 /** The way to the file's server, as measured so far. */
@@ -68,8 +70,11 @@ export interface Controls {
   readonly cacheBytes: number;
   /** This file's share of the cache for bytes that have not been read yet. */
   readonly allowance: number;
-  /** Requests what is missing of a range. False if there is no room for it now; ask again at a later read. */
-  fetch(offset: number, length: number): boolean;
+  /**
+   * Requests what is missing of a range. False if there is no room for it now; ask again at a later read.
+   * `inOne` makes it one request, even if some blocks in the middle so come again.
+   */
+  fetch(offset: number, length: number, inOne?: boolean): boolean;
   /** Fetches the rest of the file in the background: to the cache if it is within the allowance, or else to disk. */
   fetchAll(): void;
   /** Gives up the room of what has been read in a range. What is then fetched again is kept on disk. */

@@ -39,8 +39,6 @@ interface Arrival {
   length: number;
   flight: Flight;
   file: File;
-  /** Of the whole request. */
-  total: number;
 }
 
 /** As many as the pager opens to one server. */
@@ -120,7 +118,7 @@ class Simulation implements Simulated {
       const length = Math.min(BLOCK_BYTES, file.size - block * BLOCK_BYTES);
       this.linkFreeAt += length / this.link.bandwidth;
       file.arrivals.set(block, this.linkFreeAt);
-      this.pending.push({ at: this.linkFreeAt, length, flight, file, total });
+      this.pending.push({ at: this.linkFreeAt, length, flight, file });
     }
     this.bytesFetched += total;
     this.requests++;
@@ -129,12 +127,12 @@ class Simulation implements Simulated {
 
   private advanceTo(time: number): void {
     for (let next = this.pending[this.delivered]; next && next.at <= time; next = this.pending[++this.delivered]) {
-      const { at, length, flight, file, total } = next;
+      const { at, length, flight, file } = next;
       this.meter.received(flight, length, at);
       if (flight.remaining > 0) continue;
-      this.meter.end(flight, at);
+      const transfer = this.meter.end(flight, at);
       this.open--;
-      file.policy.onTransfer?.({ length: total, seconds: at - flight.sentAt }, this.meter);
+      file.policy.onTransfer?.(transfer, this.meter);
     }
     this.seconds = time;
   }

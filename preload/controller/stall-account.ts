@@ -30,6 +30,8 @@ const BYTES_A_STALL = 8192 * KiB;
 const SLOWEST_STALL = 4;
 /** Passing a miss to the pager and back wakes two processes, which the wait that we hear of leaves out. */
 const WAKING_SECONDS = 0.0003;
+/** A wait shows that read-ahead is behind for about as many requests as can be under way. */
+const TRANSFERS_AFTER_A_WAIT = 32;
 /** After so many stalls, a larger range is fetched: small requests tell nothing of the bandwidth. */
 const TRIALS = [5, 12];
 /** On a short link, those are over too soon to tell much. */
@@ -43,6 +45,12 @@ export class StallAccount {
   private readonly leastStalls: number;
   private stalls = 0;
   private seconds = 0;
+  /**
+   * The link's use while readers were waiting now and then. Many small requests are held up by their number, and by our
+   * own work on them: no wait is long, and the link seems no faster than they are.
+   */
+  private readonly busy = { seconds: 0, bytes: 0, roundTrips: 0 };
+  private transfersSinceWait = 0;
   private fetched = 0;
   private trials = 0;
   private hasTriedEarly = false;
@@ -62,9 +70,10 @@ export class StallAccount {
     if (isExcused) return;
     const { link } = pager;
     this.undecided = link.isMeasured ? undefined : pager;
+    this.transfersSinceWait = 0;
     if (outcome === 'miss') this.stalls++;
     // A trial comes sooner if it is likely to show that the whole file is worth having at the next stall.
-    const isNearlyWorthIt = this.stalls + 1 >= this.leastStalls && this.wouldSoonPay(link, LIKELY_BANDWIDTH);
+    const isNearlyWorthIt = this.roundTripsLost + 1 >= this.leastStalls && this.wouldSoonPay(link, LIKELY_BANDWIDTH);
 
     if (this.isWorthIt(link)) pager.fetchAll();
     else if (this.isTrialDue(link) && (outcome === 'miss' || isNearlyWorthIt)) {
@@ -84,8 +93,15 @@ export class StallAccount {
     this.seconds += Math.min(lost, SLOWEST_STALL * latency) + unseen;
   }
 
-  onTransfer({ length }: Transfer): void {
+  onTransfer({ length, seconds, busySeconds }: Transfer, { latency, bandwidth }: Link): void {
     this.fetched += length;
+    if (this.outcome && this.transfersSinceWait++ < TRANSFERS_AFTER_A_WAIT) {
+      const counted = Math.min(busySeconds, SLOWEST_STALL * latency + length / bandwidth);
+      this.busy.seconds += counted;
+      this.busy.bytes += length;
+      // A reply that has not had to queue shows that the link has room.
+      if (this.outcome === 'late' && seconds < 2 * latency) this.busy.roundTrips += counted / latency;
+    }
     // The reader is past a trial's first block, and at its next miss, before the trial's last has come.
     if (this.outcome && this.undecided && this.isWorthIt(this.undecided.link)) this.undecided.fetchAll();
   }
@@ -93,7 +109,7 @@ export class StallAccount {
   private isWorthIt(link: Link): boolean {
     // A job that keeps the link busy half of the time will be through the file within two copies by itself.
     const price = clamp(this.fetched, this.share(link) * this.size, this.size) / link.bandwidth;
-    return this.stalls >= this.leastStalls && this.secondsLost(link) >= price;
+    return this.roundTripsLost >= this.leastStalls && this.secondsLost(link, link.bandwidth) >= price;
   }
 
   /** On a long link, a trial waits until what it shows could make the whole file worth having. */
@@ -101,17 +117,22 @@ export class StallAccount {
     if (2 * link.latency < SHORTEST_TRIAL_SECONDS)
       return this.stalls >= (TRIALS_ON_A_SHORT_LINK[this.trials] ?? Infinity);
     const best = this.trials > 0 ? GREATEST_TRIAL_GAIN * link.bandwidth : HIGHEST_TRIAL_BANDWIDTH;
-    return this.stalls >= (TRIALS[this.trials] ?? Infinity) && this.wouldSoonPay(link, best);
+    return this.roundTripsLost >= (TRIALS[this.trials] ?? Infinity) && this.wouldSoonPay(link, best);
   }
 
   /** Whether, at that bandwidth, the whole file would be worth having by the next stall. */
   private wouldSoonPay(link: Link, bandwidth: number): boolean {
-    return this.secondsLost(link) + link.latency >= (this.share(link) * this.size) / bandwidth;
+    return this.secondsLost(link, bandwidth) + link.latency >= (this.share(link) * this.size) / bandwidth;
   }
 
   /** With the wait that has begun: a miss is sure to take a round trip. */
-  private secondsLost({ latency }: Link): number {
-    return this.seconds + (this.outcome === 'miss' ? latency : 0);
+  private secondsLost({ latency }: Link, bandwidth: number): number {
+    const idle = this.busy.seconds - this.busy.bytes / bandwidth;
+    return Math.max(this.seconds, idle) + (this.outcome === 'miss' ? latency : 0);
+  }
+
+  private get roundTripsLost(): number {
+    return Math.max(this.stalls, this.busy.roundTrips);
   }
 
   private share({ bandwidth }: Link): number {
@@ -123,6 +144,6 @@ export class StallAccount {
   private fetchTrial(offset: number, roundTrips: number, pager: Controls): boolean {
     const { latency, bandwidth } = pager.link;
     const bytes = clamp(bandwidth * Math.max(roundTrips * latency, SHORTEST_TRIAL_SECONDS), 128 * KiB, 2048 * KiB);
-    return pager.fetch(Math.max(0, Math.min(offset, this.size - bytes)), bytes);
+    return pager.fetch(Math.max(0, Math.min(offset, this.size - bytes)), bytes, true);
   }
 }

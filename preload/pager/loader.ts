@@ -65,10 +65,10 @@ export class Loader {
     return true;
   }
 
-  /** As `load`, for a guess. One request carries it all, even if some blocks in the middle so come again. */
-  loadAcross(input: Input, first: number, end: number): boolean {
-    const runs = this.prepare(input, first, end, false);
-    if (runs?.length) this.fetch(input, runs, false);
+  /** As `load`, but one request carries it all, even if some blocks in the middle so come again. */
+  loadAcross(input: Input, first: number, end: number, urgent = false): boolean {
+    const runs = this.prepare(input, first, end, urgent);
+    if (runs?.length) this.fetch(input, runs, urgent);
     return runs !== undefined;
   }
 
@@ -161,9 +161,9 @@ export class Loader {
     };
     this.rows.add(row);
     this.transfers.fetch(remote, start, stop - start, urgent, sink).then(
-      (seconds) => {
+      (transfer) => {
         this.rows.delete(row);
-        this.onTransfer?.(input, { length: stop - start, seconds });
+        this.onTransfer?.(input, transfer);
       },
       (error) => {
         this.rows.delete(row);

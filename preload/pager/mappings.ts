@@ -65,7 +65,7 @@ export class Mappings {
   ): Promise<{ descriptor: number; filled: [number, number] }> {
     const { cache, reads } = this.parts;
     const touched = Math.min(end, start + BLOCK_BYTES);
-    if (start < input.size) await reads.serve(input, start, touched, start);
+    if (start < input.size) await reads.serve(input, start, touched, start, 'fault');
     let [first, last] = input.real ? blocksOf(0, MAX_FILE_BYTES) : blocksOf(start, end);
 
     const isFresh = (block: number): boolean => cache.isUnread(cache.find(input.id, block));

@@ -135,7 +135,15 @@ export class Pager {
       case OP.STREAM:
         if (length > MAX_PAYLOAD_BYTES || argument >= length) return { error: EINVAL };
         if (offset > MAX_FILE_BYTES) return {};
-        return { payload: await this.reads.serve(input, offset, end, offset + argument, operation === OP.STREAM) };
+        return {
+          payload: await this.reads.serve(
+            input,
+            offset,
+            end,
+            offset + argument,
+            operation === OP.STREAM ? 'stream' : 'offset',
+          ),
+        };
       case OP.WAKE:
         this.reads.catchUp();
         return {};

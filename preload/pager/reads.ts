@@ -34,6 +34,9 @@ export interface ReadParts extends WholeFileParts {
   trace?: Trace;
 }
 
+/** At the descriptor's own offset, at one that it names, or through a mapping. */
+type ReadKind = 'stream' | 'offset' | 'fault';
+
 /** A time, and how many bytes the link had brought by then. */
 interface Mark {
   at: number;
@@ -137,7 +140,7 @@ export class Reads {
   }
 
   /** A read of [start, end) has got as far as `position`. Gives at least one more byte, or none at the end of the file. */
-  async serve(input: Input, start: number, end: number, position: number, streaming = false): Promise<Buffer> {
+  async serve(input: Input, start: number, end: number, position: number, kind: ReadKind): Promise<Buffer> {
     const { loader } = this.parts;
     const { cache } = loader;
     const block = Math.floor(position / BLOCK_BYTES);
@@ -153,11 +156,12 @@ export class Reads {
 
       let slot = cache.find(input.id, block);
       if (!reported) {
-        const outcome = cache.isReady(slot) ? 'hit' : slot >= 0 ? 'late' : 'miss';
+        // The shim has looked already. What it lacked may have come while its question waited for us.
+        const outcome = slot < 0 ? 'miss' : kind === 'fault' && cache.isReady(slot) ? 'hit' : 'late';
         this.report(input, { offset: start, length: stop - start, outcome }, block);
       }
       this.demand(input, block, stop);
-      if (!reported) this.giveHeadStart(input, start, stop, block, streaming);
+      if (!reported) this.giveHeadStart(input, start, stop, block, kind === 'stream');
       slot = cache.find(input.id, block);
       if (cache.isReady(slot)) {
         cache.markRead(slot);
@@ -233,7 +237,7 @@ export class Reads {
       get allowance(): number {
         return allowance();
       },
-      fetch: (offset, length) => this.fetch(input, offset, length),
+      fetch: (offset, length, inOne = false) => this.fetch(input, offset, length, inOne),
       fetchAll: () => this.fetchAll(input),
       release: (offset, length) => this.release(input, offset, length),
     };
@@ -247,19 +251,18 @@ export class Reads {
     return (this.parts.loader.cache.slotCount * BLOCK_BYTES) / 2 / Math.max(1, this.readingAhead.size);
   }
 
-  private fetch(input: Input, offset: number, length: number): boolean {
+  private fetch(input: Input, offset: number, length: number, inOne: boolean): boolean {
     const { loader } = this.parts;
     const needed = this.neededBlock;
     let first = Math.floor(Math.max(0, offset) / BLOCK_BYTES);
     let end = Math.ceil(Math.min(offset + length, input.size) / BLOCK_BYTES);
     if (!(first < end)) return true;
     const most = Math.floor(loader.cache.slotCount / 2);
-    if (first <= needed && needed < end) {
-      if (end - first > most) [first, end] = [needed, Math.min(end, needed + most)];
-      return loader.load(input, first, end, true);
-    }
-    this.beforeGuess(input);
-    return end - first <= most && loader.load(input, first, end, false);
+    const urgent = first <= needed && needed < end;
+    if (!urgent) this.beforeGuess(input);
+    else if (end - first > most) [first, end] = [needed, Math.min(end, needed + most)];
+    if (end - first > most) return false;
+    return inOne ? loader.loadAcross(input, first, end, urgent) : loader.load(input, first, end, urgent);
   }
 
   private fetchAll(input: Input): void {

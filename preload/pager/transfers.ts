@@ -3,6 +3,7 @@ import { cancelled, codeOf } from '../../protocol/errors.ts';
 import type { HttpClient } from '../../protocol/http/client.ts';
 import type { RangeSink, RemoteFile } from '../../protocol/remote-file.ts';
 import { LinkMeter } from '../controller/link-meter.ts';
+import type { Transfer } from '../controller/policy.ts';
 import { Footprints } from './footprints.ts';
 import type { Trace } from './trace.ts';
 
@@ -34,8 +35,7 @@ export class Transfers {
     return meter;
   }
 
-  /** Gives the seconds that it took. */
-  async fetch(file: RemoteFile, offset: number, length: number, urgent: boolean, sink: RangeSink): Promise<number> {
+  async fetch(file: RemoteFile, offset: number, length: number, urgent: boolean, sink: RangeSink): Promise<Transfer> {
     if (this.cancelling) throw cancelled();
     const meter = this.link(file);
     const flight = meter.begin(length, now());
@@ -53,14 +53,14 @@ export class Transfers {
     this.trace?.fetch(file, offset, length, urgent, meter, reading);
     try {
       await reading;
-      return now() - flight.sentAt;
+      return meter.end(flight, now());
     } catch (error) {
+      meter.end(flight, now());
       // The file may have changed during the reply that the job has already had bytes from.
       if (flight.answered && codeOf(error) === 'changed') this.onFault(error);
       throw error;
     } finally {
       this.underWay.delete(reading);
-      meter.end(flight, now());
       this.footprints.noteFetched(file, offset, length - flight.remaining);
     }
   }

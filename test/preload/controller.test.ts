@@ -138,7 +138,7 @@ function missesUntilWholeFile(link, seconds: (index: number) => number, size = S
   return scattered(5000, size).findIndex((read, index) => {
     policy.onRead({ ...read, outcome: 'miss' }, pager);
     policy.onStall({ seconds: seconds(index), received: 16 * KiB }, link);
-    policy.onTransfer({ length, seconds: seconds(index) }, link);
+    policy.onTransfer({ length, seconds: seconds(index), busySeconds: seconds(index) }, link);
     return all;
   });
 }
@@ -196,8 +196,39 @@ test('a trial that ends just after the next miss still brings in a small file', 
   policy.onStall({ seconds: 0.02, received: 16 * KiB }, link);
   policy.onRead({ offset: 3 * MiB, length: 100, outcome: 'miss' }, pager);
   expect(copies).toBe(0);
-  policy.onTransfer({ length: 250_000, seconds: 0.022 }, Object.assign(link, { bandwidth: 125e6, isMeasured: true }));
+  policy.onTransfer(
+    { length: 250_000, seconds: 0.022, busySeconds: 0.022 },
+    Object.assign(link, { bandwidth: 125e6, isMeasured: true }),
+  );
   expect(copies).toBe(1);
+});
+
+describe('small records that come as fast as 32 connections allow', () => {
+  /** Gives the seconds until the whole file is asked for. No wait is long, and only a trial shows the link's rate. */
+  function secondsUntilWholeFile(size, waitEvery) {
+    const policy = policyNamed('adaptive')(size, 1);
+    const step = 0.021 / 32;
+    const link = { latency: 0.02, bandwidth: (16 * KiB) / step, isMeasured: true, inFlight: 0 };
+    let isWhole = false;
+    const fetch = (_, length, inOne) => {
+      if (inOne && length > 512 * KiB) link.bandwidth = 125e6;
+      return true;
+    };
+    const pager = { link, allowance: 128 * MiB, fetch, fetchAll: () => (isWhole = true) };
+    for (let record = 0; record < size / (64 * KiB); record++) {
+      const outcome = record % waitEvery === 0 ? 'late' : 'hit';
+      policy.onRead({ offset: record * 64 * KiB, length: 4 * KiB, outcome }, pager);
+      if (outcome === 'late') policy.onStall({ seconds: step, received: 16 * KiB }, link);
+      policy.onTransfer({ length: 16 * KiB, seconds: 0.021, busySeconds: step }, link);
+      if (isWhole) return record * step;
+    }
+  }
+
+  test.each([64 * MiB, SIZE])('give way to all of %d bytes within the time of a copy', (size) => {
+    expect(secondsUntilWholeFile(size, 10) / (size / 125e6)).toBeCloseTo(0.85, 0.7);
+  });
+
+  test('do not if the reader is seldom ahead of them', () => expect(secondsUntilWholeFile(SIZE, 500)).toBeUndefined());
 });
 
 test('one miss brings in a file that takes less than a round trip, if the inputs are few', () => {
@@ -294,6 +325,16 @@ test('the meter finds the latency and bandwidth of a link', () => {
   expect(meter.latency).toBeCloseTo(0.03);
   expect(meter.bandwidth / 50e6).toBeCloseTo(1);
   expect(meter.inFlight).toBe(0);
+});
+
+test("the meter shares out the link's time in use between requests that overlap", () => {
+  const meter = new LinkMeter();
+  const finish = (flight, at) => {
+    meter.received(flight, 1000, at);
+    return meter.end(flight, at).busySeconds;
+  };
+  const [first, second] = [meter.begin(1000, 1), meter.begin(1000, 2)];
+  expect([finish(first, 3), finish(second, 4), finish(meter.begin(1000, 10), 13)]).toEqual([2, 1, 3]);
 });
 
 test('the meter finds the bandwidth from requests that overlap but do not fill the link', () => {

@@ -44,3 +44,17 @@ test('one that has been pushed out of the cache goes to disk, even the parts tha
   expect(stdout).toBe(SUM);
   expect(stats.diskBytes).toBeGreaterThanOrEqual(data.length + other.length - MiB);
 });
+
+test('a range that is asked for in one request brings the blocks in its middle again, and keeps what the job wrote there', async () => {
+  const { desk } = await deskWith({ data });
+  const policy = join(desk.root, 'across.mjs');
+  writeFileSync(
+    policy,
+    'export default () => ({ onRead: ({ offset }, pager) => void (offset === 1 << 20 && pager.fetch(offset, 1 << 20, true)) });',
+  );
+  const dd = 'dd bs=16K count=1 conv=notrunc status=none';
+  const command = `${dd} if=data skip=70 | wc -c; ${dd} if=/dev/zero of=data seek=70; dd if=data bs=1M skip=1 count=1 status=none | md5sum`;
+  const { stdout, stats } = await desk.run(['-i', 'data', '-o', 'data', '--policy', policy], command);
+  expect(stdout).toBe(`16384\n${md5(Buffer.from(data.subarray(MiB, 2 * MiB)).fill(0, 6 * 16384, 7 * 16384))}  -\n`);
+  expect(stats.bytesFetched).toBe(MiB + 2 * 16384);
+});
