@@ -1,5 +1,8 @@
 import type { Command } from 'commander';
 
+/** As with env and timeout: not a status that the command is likely to give. */
+export const OUR_FAILURE = 125;
+
 export interface RunOptions {
   input?: string[];
   output?: string[];

@@ -113,5 +113,5 @@ export async function deskWith(files: Record<string, string | Buffer>, options =
   return { ...site, desk: new Desk({ MIG_PROFILE: site.data.profile('admin') }) };
 }
 
-/** A file's first block is fetched before the job starts. The rest of this one still needs the server. */
-export const BEYOND_FIRST_BLOCK = 'old'.repeat(100_000);
+/** Up to 512 KiB of a file are fetched as the job starts. The rest of this one still needs the server. */
+export const BEYOND_EARLY_BYTES = 'old'.repeat(200_000);

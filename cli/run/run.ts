@@ -16,14 +16,11 @@ import type { Statistics } from '../../protocol/jobs/pilot.ts';
 import { loadProfile } from '../../protocol/profile.ts';
 import { parseDuration, parseSize } from '../../protocol/units.ts';
 import { Unconfirmed } from '../../protocol/upload.ts';
-import type { RunOptions } from '../run-command.ts';
+import { OUR_FAILURE, type RunOptions } from '../run-command.ts';
 import { exactEnvironment, exactWords } from './command-line.ts';
 import { parseHeaders } from './headers.ts';
 import { Scratch } from './scratch.ts';
 import { Signals } from './signals.ts';
-
-/** As with env and timeout: not a status that the command is likely to give. */
-const OUR_FAILURE = 125;
 
 /** Not through process.stderr, which would make the stream that we share with the command non-blocking. */
 function notify(message: string): void {

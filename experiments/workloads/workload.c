@@ -101,12 +101,15 @@ static ssize_t read_past_libraries(int fd, void *into, size_t length) {
   return result;
 }
 
+static int by_value(const void *a, const void *b) { return (*(float *)a > *(float *)b) - (*(float *)a < *(float *)b); }
+
 /* A scan of a local file that takes turns between read() and the bare system call. The turns are far shorter than any
- * drift in the machine's speed, so their ratio shows a few nanoseconds a call. */
+ * drift in the machine's speed, so their median ratio shows a few nanoseconds a call. */
 static void turns(const char *path, const uint64_t *number) {
-  enum { READS_A_TURN = 64 };
-  int fd = open_file(path);
-  double seconds[2] = {0, 0};
+  enum { READS_A_TURN = 64, MOST_PAIRS = 1 << 16 };
+  static float ratios[MOST_PAIRS];
+  int fd = open_file(path), pairs = 0;
+  double seconds[2];
   ssize_t got = 1;
   /* In the Thue-Morse order, so that neither kind meets a regular boundary in the file more often. */
   for (unsigned turn = 0; got; turn++) {
@@ -117,9 +120,11 @@ static void turns(const char *path, const uint64_t *number) {
       if (got < 0) errx(1, "%s cannot be read", path);
       digest(got);
     }
-    seconds[is_bare] += now() - began;
+    seconds[is_bare] = now() - began;
+    if (turn % 2 && pairs < MOST_PAIRS) ratios[pairs++] = seconds[0] / seconds[1];
   }
-  library_ratio = seconds[1] ? seconds[0] / seconds[1] : 0;
+  qsort(ratios, pairs, sizeof *ratios, by_value);
+  library_ratio = ratios[pairs / 2];
 }
 
 static void mapped(const char *path, const uint64_t *number) {

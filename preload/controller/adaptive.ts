@@ -4,6 +4,7 @@
  * whose next records are fetched side by side. A read that belongs to neither fetches only itself. Nothing is a mode,
  * so any mixture works, and a change of pattern needs no recovery.
  */
+import { BLOCK_BYTES } from '../layout.ts';
 import {
   type Controls,
   clamp,
@@ -72,6 +73,7 @@ export class AdaptivePolicy implements Policy {
   /** The latest is last. */
   private readonly runs: Run[] = [];
   private reads = 0;
+  private strides = 0;
 
   constructor(size: number, fileCount: number) {
     this.size = size;
@@ -88,8 +90,8 @@ export class AdaptivePolicy implements Policy {
     const run = this.extend(read) ?? this.begin(read, pager);
     this.absorbNeighbours(run);
     if (run.stride && extent(run) > run.stride.recordBytes + NEAR) run.stride = undefined;
-    // Read-ahead that has fallen behind would leave no room for a trial.
-    if (read.outcome === 'late') this.stalls.onWait(read, this.isScan(run, pager), pager);
+    // Told before read-ahead takes every free connection, or there would never be one for a trial.
+    if (read.outcome === 'late') this.stalls.onWait(read, this.isScan(run, pager), pager, this.bytesLeftIn(run));
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
@@ -110,6 +112,13 @@ export class AdaptivePolicy implements Policy {
   private isScan(run: Run, pager: Controls): boolean {
     const isDense = run.direction !== 0 && run.evidence >= Math.min(extent(run), this.ceiling(pager)) / 2;
     return isDense && (this.runs.length === 1 || extent(run) > pipeBytes(pager.link));
+  }
+
+  /** A job's first stride may well be its only one. After a second, there is no telling. */
+  private bytesLeftIn({ start, stride }: Run): number | undefined {
+    if (!stride || this.strides > 1) return undefined;
+    const records = (stride.step > 0 ? this.size - start : start) / Math.abs(stride.step);
+    return records * Math.max(stride.recordBytes, BLOCK_BYTES);
   }
 
   /** The run that this read continues, if any. */
@@ -198,6 +207,7 @@ export class AdaptivePolicy implements Policy {
       if (!before || step === 0 || previous.direction < 0) continue;
       const recordBytes = Math.max(Math.min(extent(previous), extent(before)), known?.recordBytes ?? 0);
       if (recordBytes > Math.abs(step) + NEAR) continue;
+      if (!known) this.strides++;
       const recordsAhead = Math.min((known?.recordsAhead ?? GROWTH) + GROWTH, MAX_RECORDS_AHEAD);
       return { step, recordBytes, recordsAhead, next: known?.next ?? offset + step };
     }

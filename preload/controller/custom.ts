@@ -118,5 +118,6 @@ export async function loadCustomPolicy(path: string, onFault: (error: MigError) 
   const { default: factory } = await importModule(pathToFileURL(path).href).catch((error) => refuse(messageOf(error)));
   if (typeof factory !== 'function') refuse("its default export must be a function from a file's size to a policy");
   const supervisor = new Supervisor(path, onFault);
-  return (size, count) => new CheckedPolicy(supervisor, () => factory(size, count));
+  const checked: PolicyFactory = (size, count) => new CheckedPolicy(supervisor, () => factory(size, count));
+  return Object.assign(checked, { startsEarly: factory.startsEarly === true });
 }

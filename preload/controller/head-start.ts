@@ -15,6 +15,8 @@ const LEAST_SHARE_UNMEASURED = 1 / 16;
 const MOST_BYTES_UNMEASURED = 4096 * KiB;
 /** About what a fast link carries between a job's start and its first request. */
 const MOST_BYTES_EARLY = 512 * KiB;
+/** In seconds. A server next door can take nearly as long over a run's first request. */
+const LEAST_LATENCY_EARLY = 0.015;
 /** Past this, the policy's own read-ahead has taken over. */
 const START_BYTES = 128 * KiB;
 
@@ -37,16 +39,16 @@ function looksLikeScan({ start, end, streaming }: Stalled, bytesSinceOpen: numbe
 
 /** How much of a reply a reader should wait behind. Read-ahead that suits the link never asks for more at once. */
 export function patienceBytes(link: Link): number {
-  return link.isMeasured ? pipeBytes(link) / 2 : 128 * KiB;
+  return link.isMeasured ? pipeBytes(link) / 2 : 2 * BLOCK_BYTES;
 }
 
 /**
  * How much to fetch before the job has started. A copy of a small file takes little more than a round trip, so neither
  * the job's start nor a round trip to measure the link can be spared. In a large file they do not count.
  */
-export function earlyBytes(size: number, link: Link): number {
-  const bytes = Math.min(2 * halfPerformanceLength(link), MOST_BYTES_EARLY);
-  return bytes >= LEAST_SHARE_UNMEASURED * size ? bytes : 0;
+export function earlyBytes(size: number, fileCount: number, link: Link): number {
+  const bytes = Math.min(2 * halfPerformanceLength(link), MOST_BYTES_EARLY) / fileCount;
+  return link.latency >= LEAST_LATENCY_EARLY && bytes >= LEAST_SHARE_UNMEASURED * size ? bytes : 0;
 }
 
 export class HeadStart {

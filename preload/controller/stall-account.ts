@@ -17,14 +17,13 @@ import {
 const KiB = 1024;
 /** Stalls go on during the copy, and trials may show a quarter too little. This keeps the total under two copies. */
 const SHARE_OF_A_COPY = 0.7;
-/**
- * On a quick link they also take the processor from the copy, so a job that has had many gets it sooner. Trials run
- * through cold code into fresh memory, and show as little as this of a link that is several times as fast.
- */
-const [SHARE_ON_A_QUICK_LINK, MANY_STALLS, QUICK_BY_TRIAL] = [0.25, 512, 200e6];
+/** On a quick link they also take the processor from the copy, so a job that has had many gets it sooner. */
+const [SHARE_ON_A_QUICK_LINK, MANY_STALLS] = [0.25, 512];
+/** Trials run through cold code into fresh memory, and may show only this much of a link three times as fast. */
+const QUICK_BY_TRIAL = 200e6;
 /** Whatever the estimates say, fewer never bring in a whole file: a job may look at the two ends of thousands. */
 const ENOUGH_STALLS = 6;
-/** For one of a few inputs, it takes one for each so many bytes. */
+/** For one of a few inputs, it takes one for each so many bytes; and two, unless all of them together are no more. */
 const BYTES_A_STALL = 8192 * KiB;
 /** In round trips. A longer wait is a hiccup, and no reason to fetch a whole file. */
 const SLOWEST_STALL = 4;
@@ -51,6 +50,7 @@ export class StallAccount {
    */
   private readonly busy = { seconds: 0, bytes: 0, roundTrips: 0 };
   private transfersSinceWait = 0;
+  private bytesLeft?: number;
   private fetched = 0;
   private trials = 0;
   private hasTriedEarly = false;
@@ -61,12 +61,17 @@ export class StallAccount {
 
   constructor(size: number, fileCount: number) {
     this.size = size;
-    this.leastStalls = fileCount <= FEW_INPUTS ? clamp(size / BYTES_A_STALL, 1, ENOUGH_STALLS) : ENOUGH_STALLS;
+    const fewest = size * fileCount <= BYTES_A_STALL ? 1 : 2;
+    this.leastStalls = fileCount <= FEW_INPUTS ? clamp(size / BYTES_A_STALL, fewest, ENOUGH_STALLS) : ENOUGH_STALLS;
   }
 
-  /** For a read that has to wait. If it `isExcused`, the wait is not counted. */
-  onWait({ offset, outcome }: Read, isExcused: boolean, pager: Controls): void {
+  /**
+   * For a read that has to wait. If it `isExcused`, the wait is not counted. `bytesLeft` is what the job seems to have
+   * yet to fetch, where that can be told.
+   */
+  onWait({ offset, outcome }: Read, isExcused: boolean, pager: Controls, bytesLeft?: number): void {
     this.outcome = isExcused ? undefined : outcome;
+    this.bytesLeft = bytesLeft;
     if (isExcused) return;
     const { link } = pager;
     this.undecided = link.isMeasured ? undefined : pager;
@@ -109,6 +114,7 @@ export class StallAccount {
   private isWorthIt(link: Link): boolean {
     // A job that keeps the link busy half of the time will be through the file within two copies by itself.
     const price = clamp(this.fetched, this.share(link) * this.size, this.size) / link.bandwidth;
+    if (this.endsBeforeCopy(link.bandwidth)) return false;
     return this.roundTripsLost >= this.leastStalls && this.secondsLost(link, link.bandwidth) >= price;
   }
 
@@ -122,7 +128,13 @@ export class StallAccount {
 
   /** Whether, at that bandwidth, the whole file would be worth having by the next stall. */
   private wouldSoonPay(link: Link, bandwidth: number): boolean {
+    if (this.endsBeforeCopy(bandwidth)) return false;
     return this.secondsLost(link, bandwidth) + link.latency >= (this.share(link) * this.size) / bandwidth;
+  }
+
+  private endsBeforeCopy(bandwidth: number): boolean {
+    const { seconds, bytes } = this.busy;
+    return this.bytesLeft !== undefined && this.bytesLeft * seconds < (bytes * this.size) / bandwidth;
   }
 
   /** With the wait that has begun: a miss is sure to take a round trip. */

@@ -107,8 +107,8 @@ export class Reads {
   anticipate(): void {
     const { inputs, loader, policy, transfers } = this.parts;
     for (const input of inputs.length <= FEW_INPUTS ? inputs : []) {
-      const early = policy.startsEarly ? earlyBytes(input.size, transfers.link(input.source.remote)) : 0;
-      const share = Math.min(early, this.allowance() / 2) / inputs.length;
+      const early = policy.startsEarly ? earlyBytes(input.size, inputs.length, transfers.link(input.source.remote)) : 0;
+      const share = Math.min(early, this.allowance() / 2 / inputs.length);
       const bytes = input.size <= TINY_FILE_BYTES ? input.size : clamp(share, 1, input.size);
       loader.load(input, 0, Math.ceil(bytes / BLOCK_BYTES), false, false);
     }

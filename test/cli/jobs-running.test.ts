@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { BEYOND_FIRST_BLOCK, md5, noise } from '../jobs.ts';
+import { BEYOND_EARLY_BYTES, md5, noise } from '../jobs.ts';
 import { MiB, writeFiles } from '../server/harness.ts';
 import { LONG, userWithPilot } from './jobs-harness.ts';
 
@@ -107,7 +107,7 @@ test('a running job can be followed, looked into and signalled', LONG, async () 
 
 test('logs -f goes on to the next attempt', LONG, async () => {
   const { home, queue, start, output } = await userWithPilot();
-  writeFiles(home, { input: BEYOND_FIRST_BLOCK });
+  writeFiles(home, { input: BEYOND_EARLY_BYTES });
   const commands = ["trap 'go=1' USR1", 'echo started', 'until [ "$go" ]; do sleep 0.05; done', 'tail -c 5 input'];
   const [id = ''] = await queue([{ commands, inputs: [{ from: 'input' }] }]);
   const follower = start('logs', '-f', id);

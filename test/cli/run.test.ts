@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { BEYOND_FIRST_BLOCK, Desk, deskWith, inProject, md5, noise } from '../jobs.ts';
+import { BEYOND_EARLY_BYTES, Desk, deskWith, inProject, md5, noise } from '../jobs.ts';
 import { MiB } from '../server/harness.ts';
 
 describe('the command', () => {
@@ -67,7 +67,7 @@ lines.readline(); import time; time.sleep(0.3); ${interrupt}; print(lines.readli
   });
 
   test('can be interrupted while it waits for a server that is away', async () => {
-    const { desk, close } = await deskWith({ file: BEYOND_FIRST_BLOCK });
+    const { desk, close } = await deskWith({ file: BEYOND_EARLY_BYTES });
     const job = desk.start(['-i', 'file'], ['python3', '-uc', "print('ready'); input(); open('file').read()"]);
     await job.printed('ready');
     await close();

@@ -29,6 +29,13 @@ test('a command that is left waiting for nothing fails', () => {
     spawnSync(process.execPath, ['-e', script, inProject('dist/cli/program.js')], { encoding: 'utf8' }),
   ).toMatchObject({
     status: 1,
-    stderr: 'mig: it stopped with its work unfinished\n',
+    stderr: 'mig: stopped unfinished, while waiting for something that can never come\n',
   });
+});
+
+test("and under `mig run` with a status that is not the job's", async () => {
+  const { desk } = await deskWith({});
+  const policy = join(desk.root, 'never.mjs');
+  writeFileSync(policy, 'await new Promise(() => {});');
+  expect((await desk.run(['--policy', policy], 'true')).status).toBe(125);
 });

@@ -205,7 +205,7 @@ test('a trial that ends just after the next miss still brings in a small file', 
 
 describe('small records that come as fast as 32 connections allow', () => {
   /** Gives the seconds until the whole file is asked for. No wait is long, and only a trial shows the link's rate. */
-  function secondsUntilWholeFile(size, waitEvery) {
+  function secondsUntilWholeFile(size, waitEvery, rowBytes, columns = 1) {
     const policy = policyNamed('adaptive')(size, 1);
     const step = 0.021 / 32;
     const link = { latency: 0.02, bandwidth: (16 * KiB) / step, isMeasured: true, inFlight: 0 };
@@ -215,9 +215,11 @@ describe('small records that come as fast as 32 connections allow', () => {
       return true;
     };
     const pager = { link, allowance: 128 * MiB, fetch, fetchAll: () => (isWhole = true) };
-    for (let record = 0; record < size / (64 * KiB); record++) {
+    const rows = size / rowBytes;
+    for (let record = 0; record < rows * columns; record++) {
       const outcome = record % waitEvery === 0 ? 'late' : 'hit';
-      policy.onRead({ offset: record * 64 * KiB, length: 4 * KiB, outcome }, pager);
+      const offset = (record % rows) * rowBytes + Math.floor(record / rows) * 16 * KiB;
+      policy.onRead({ offset, length: 4 * KiB, outcome }, pager);
       if (outcome === 'late') policy.onStall({ seconds: step, received: 16 * KiB }, link);
       policy.onTransfer({ length: 16 * KiB, seconds: 0.021, busySeconds: step }, link);
       if (isWhole) return record * step;
@@ -225,13 +227,17 @@ describe('small records that come as fast as 32 connections allow', () => {
   }
 
   test.each([64 * MiB, SIZE])('give way to all of %d bytes within the time of a copy', (size) => {
-    expect(secondsUntilWholeFile(size, 10) / (size / 125e6)).toBeCloseTo(0.85, 0.7);
+    expect(secondsUntilWholeFile(size, 10, 256 * KiB, 16) / (size / 125e6)).toBeCloseTo(0.85, 0.7);
   });
 
-  test('do not if the reader is seldom ahead of them', () => expect(secondsUntilWholeFile(SIZE, 500)).toBeUndefined());
+  test('do not in a single pass that would end before the copy', () =>
+    expect(secondsUntilWholeFile(SIZE, 10, 64 * KiB)).toBeUndefined());
+
+  test('do not if the reader is seldom ahead of them', () =>
+    expect(secondsUntilWholeFile(SIZE, 500, 256 * KiB, 16)).toBeUndefined());
 });
 
-test('one miss brings in a file that takes less than a round trip, if the inputs are few', () => {
+test('one miss brings in a file that takes less than a round trip, if the inputs are small in all', () => {
   const link = { latency: 0.02, bandwidth: 125e6, isMeasured: true, inFlight: 0 };
   const comesWhole = (size, fileCount) => {
     let copies = 0;
@@ -239,7 +245,7 @@ test('one miss brings in a file that takes less than a round trip, if the inputs
     policyNamed('adaptive')(size, fileCount).onRead({ offset: MiB, length: 100, outcome: 'miss' }, pager);
     return copies > 0;
   };
-  expect([comesWhole(2 * MiB, 1), comesWhole(2 * MiB, 100), comesWhole(6 * MiB, 1)]).toEqual([true, false, false]);
+  expect([comesWhole(2 * MiB, 1), comesWhole(2 * MiB, 8), comesWhole(6 * MiB, 1)]).toEqual([true, false, false]);
 });
 
 test('a miss in one of several long streams asks for no more than the cache can keep', () => {

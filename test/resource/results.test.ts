@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { setQuota } from '../../server/auth/users.ts';
 import { gridWith } from '../grid.ts';
-import { BEYOND_FIRST_BLOCK, noise } from '../jobs.ts';
+import { BEYOND_EARLY_BYTES, noise } from '../jobs.ts';
 import { MiB } from '../server/harness.ts';
 
 const SOON = { timeout: 60_000 };
@@ -43,7 +43,7 @@ test.each([
   [1, 'FINISHED', false],
   [0, 'FAILED', true],
 ])('with %i retries, a job with a fault is %s, and has kept outputs: %s', async (retries, state, isKept) => {
-  const { startPilot, submit, printed, result, home, jobs } = await gridWith({ file: BEYOND_FIRST_BLOCK });
+  const { startPilot, submit, printed, result, home, jobs } = await gridWith({ file: BEYOND_EARLY_BYTES });
   startPilot();
   const lines = ['[ "$(stat -c %s file)" = 5 ] || { echo ready; sleep 1000; }', 'cat file > out; true'];
   const id = await submit(lines, { inputs: [{ from: 'file' }], outputs: [{ name: 'out' }], retries });

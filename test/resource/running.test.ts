@@ -2,7 +2,7 @@ import { existsSync, readdirSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { gridWith, isAlive } from '../grid.ts';
-import { BEYOND_FIRST_BLOCK, md5, noise } from '../jobs.ts';
+import { BEYOND_EARLY_BYTES, md5, noise } from '../jobs.ts';
 import { MiB, scratchFolder } from '../server/harness.ts';
 
 const SOON = { timeout: 60_000 };
@@ -131,7 +131,7 @@ describe('files', () => {
   });
 
   test('that change on the server fail the attempt, though the program ignores the error', async () => {
-    const { submit, printed, result, home, jobs } = await running({ file: BEYOND_FIRST_BLOCK });
+    const { submit, printed, result, home, jobs } = await running({ file: BEYOND_EARLY_BYTES });
     const id = await submit(['[ "$(stat -c %s file)" = 5 ] || { echo ready; sleep 1000; }', 'cat file; true'], {
       inputs: [{ from: 'file' }],
     });
