@@ -155,7 +155,9 @@ export class StallAccount {
 
   private fetchTrial(offset: number, roundTrips: number, pager: Controls): boolean {
     const { latency, bandwidth } = pager.link;
-    const bytes = clamp(bandwidth * Math.max(roundTrips * latency, SHORTEST_TRIAL_SECONDS), 128 * KiB, 2048 * KiB);
+    // A range that takes a small part of a round trip shows nothing new.
+    const most = Math.max(2048 * KiB, (bandwidth * latency) / 4);
+    const bytes = clamp(bandwidth * Math.max(roundTrips * latency, SHORTEST_TRIAL_SECONDS), 128 * KiB, most);
     return pager.fetch(Math.max(0, Math.min(offset, this.size - bytes)), bytes, true);
   }
 }

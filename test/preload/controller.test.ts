@@ -187,6 +187,12 @@ test.each([125e6, 400e6, 1.25e9])('trials find a bandwidth of %d in time to boun
   }
 });
 
+test('trials grow until they show a very fast and long link', () => {
+  const link = { latency: 0.1, bandwidth: 1.25e9 };
+  const { seconds } = simulate(policyNamed('adaptive'), [2 * SIZE], scattered(10_000, 2 * SIZE), link);
+  expect(seconds).toBeLessThan((2 * 2 * SIZE) / link.bandwidth);
+});
+
 test('a trial that ends just after the next miss still brings in a small file', () => {
   const policy = policyNamed('adaptive')(4 * MiB, 1);
   const link = { latency: 0.02, bandwidth: 12.5e6, isMeasured: false, inFlight: 0 };
