@@ -14,10 +14,17 @@ const MOST_FILES_AHEAD = 2048;
 interface Order {
   files: number[];
   positions: Map<number, number>;
+  /** The furthest of the recent opens. */
   head: number;
+  latest: number;
   evidence: number;
+  /** The files from `fetchedFrom` up to `frontier` have been asked for. */
+  fetchedFrom: number;
   frontier: number;
 }
+
+const isFetched = ({ fetchedFrom, frontier }: Order, position: number): boolean =>
+  fetchedFrom <= position && position < frontier;
 
 export class Neighbours {
   private readonly findOrders: () => number[][];
@@ -37,7 +44,9 @@ export class Neighbours {
         files,
         positions: new Map(files.map((id, at) => [id, at])),
         head: -1,
+        latest: -1,
         evidence: 0,
+        fetchedFrom: 0,
         frontier: 0,
       }));
       for (const earlier of [...this.firstOpens].slice(0, -1)) this.follow(earlier);
@@ -45,7 +54,7 @@ export class Neighbours {
     const order = this.follow(file);
     if (!order || order.evidence < LEAST_EVIDENCE) return;
     const window = Math.floor(clamp(GROWTH * order.evidence, 0, Math.min(room, MOST_FILES_AHEAD)));
-    order.frontier = Math.max(order.frontier, order.head + 1);
+    if (order.frontier <= order.head) order.fetchedFrom = order.frontier = order.head + 1;
     // In few large steps, so that one request can carry each.
     if (order.frontier - order.head > window * 0.75) return;
     const end = Math.min(order.head + 1 + window, order.files.length);
@@ -57,6 +66,12 @@ export class Neighbours {
     let best: Order | undefined;
     for (const order of this.orders ?? []) {
       const position = order.positions.get(file);
+      // A job may look at a later file first, and then go through those before it.
+      if (position === order.latest + 1 && position <= order.head && !isFetched(order, position + 1)) {
+        order.head = order.latest;
+        order.frontier = 0;
+      }
+      order.latest = position ?? -1;
       const step = position === undefined ? Number.POSITIVE_INFINITY : position - order.head;
       if (Math.abs(step) > NEAR_FILES || order.head < 0) {
         order.evidence = Math.floor(order.evidence / 2);
