@@ -53,6 +53,8 @@ export function readSpeed(words: string[], options: LinkOptions & { input?: stri
   const link = linkOf(options);
   const settings = { ...options, link, size: sizeOf(options, link, 1e9) };
   if (words.length > 0) {
+    if (options.input && options.only)
+      throw new MigError('usage', '--only picks among the four experiments, so it cannot go with a command');
     if (options.input)
       return conduct('command', options, (lab) => measureCommand(lab, words, options.input ?? [], settings));
     throw new MigError(

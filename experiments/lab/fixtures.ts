@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
+import { Disk } from '../../preload/pager/disk.ts';
 import { inPackage } from './installation.ts';
 import { need, type Processes } from './processes.ts';
 
@@ -28,10 +29,11 @@ export class Fixtures {
     mkdirSync(this.folder, { recursive: true });
   }
 
-  /** `name` must tell apart everything that `build` depends on. */
-  async dataset(name: string, build: (folder: string) => Promise<unknown>): Promise<Dataset> {
+  /** `name` must tell apart everything that `build` depends on. With its `bytes`, one that cannot fit is refused at once. */
+  async dataset(name: string, build: (folder: string) => Promise<unknown>, bytes = 0): Promise<Dataset> {
     const path = join(this.folder, name);
     if (!existsSync(path)) {
+      new Disk(this.folder).require(bytes, `the fixture ${name} in ${this.folder}`);
       this.announce(`making ${name}`);
       const unfinished = mkdtempSync(`${path}.unfinished-`);
       try {

@@ -23,8 +23,10 @@ export function* noiseChunks(size: number, seed: number): Generator<Buffer> {
 
 export function noiseFile(lab: Lab, size: number): Promise<Dataset> {
   const { seed } = lab.options;
-  return lab.fixtures.dataset(`noise-${size}-${seed}`, (folder) =>
-    writeChunks(lab, join(folder, DATA), noiseChunks(size, seed)),
+  return lab.fixtures.dataset(
+    `noise-${size}-${seed}`,
+    (folder) => writeChunks(lab, join(folder, DATA), noiseChunks(size, seed)),
+    size,
   );
 }
 
@@ -48,17 +50,23 @@ export function sparseFile(lab: Lab, size: number): Promise<Dataset> {
 
 export function btreeFile(lab: Lab, size: number): Promise<Dataset> {
   const { seed } = lab.options;
-  return lab.fixtures.dataset(`btree-${size}-${seed}`, (folder) =>
-    writeChunks(lab, join(folder, DATA), new BTree(size).pages(seed)),
+  return lab.fixtures.dataset(
+    `btree-${size}-${seed}`,
+    (folder) => writeChunks(lab, join(folder, DATA), new BTree(size).pages(seed)),
+    size,
   );
 }
 
 export function smallFiles(lab: Lab, count: number, size: number): Promise<Dataset> {
   const { seed } = lab.options;
-  return lab.fixtures.dataset(`files-${count}-${size}-${seed}`, async (folder) => {
-    const noise = noiseSource(seed);
-    await mkdir(join(folder, DATA));
-    for (let index = 0; index < count; index++)
-      await writeFile(join(folder, DATA, `${index}`.padStart(6, '0')), noise(size), { signal: lab.interrupted });
-  });
+  return lab.fixtures.dataset(
+    `files-${count}-${size}-${seed}`,
+    async (folder) => {
+      const noise = noiseSource(seed);
+      await mkdir(join(folder, DATA));
+      for (let index = 0; index < count; index++)
+        await writeFile(join(folder, DATA, `${index}`.padStart(6, '0')), noise(size), { signal: lab.interrupted });
+    },
+    count * size,
+  );
 }

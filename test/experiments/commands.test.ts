@@ -46,6 +46,8 @@ test.each([
   ['tragets', /"tragets" is not an experiment/],
   ['--quick sweep', /--quick go after "sweep"/],
   ['--size 1', /--size must be at least/],
+  ['--size 900T --only checksum', /needs 900 TiB of disk, but only/],
+  ['--only byte -i package.json -- true', /cannot go with a command/],
   ['targets --repeats 0', /whole number, 1 or more/],
 ])('mig experiment %s is refused', async (line, complaint) => {
   const outcome = await new Bench().mig('experiment', ...line.split(' '));
