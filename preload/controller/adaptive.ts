@@ -17,7 +17,7 @@ import {
   type Transfer,
 } from './policy.ts';
 import { ScanTrail } from './scan-trail.ts';
-import { StallAccount } from './stall-account.ts';
+import { type Outlook, StallAccount } from './stall-account.ts';
 
 const KiB = 1024;
 /** We hear of only the first read in each 16 KiB block, so neighbours can seem this far apart. */
@@ -91,7 +91,7 @@ export class AdaptivePolicy implements Policy {
     this.absorbNeighbours(run);
     if (run.stride && extent(run) > run.stride.recordBytes + NEAR) run.stride = undefined;
     // Told before read-ahead takes every free connection, or there would never be one for a trial.
-    if (read.outcome === 'late') this.stalls.onWait(read, this.isScan(run, pager), pager, this.bytesLeftIn(run));
+    if (read.outcome === 'late') this.stalls.onWait(read, this.isScan(run, pager), pager, this.outlookOf(run));
     if (run.stride) this.fetchRecords(run, run.stride, pager);
     else if (run.direction !== 0) this.fetchAhead(run, pager);
     if (run.direction > 0 && read.outcome === 'miss') this.startSiblings(run, pager);
@@ -114,11 +114,13 @@ export class AdaptivePolicy implements Policy {
     return isDense && (this.runs.length === 1 || extent(run) > pipeBytes(pager.link));
   }
 
-  /** A job's first stride may well be its only one. After a second, there is no telling. */
-  private bytesLeftIn({ start, stride }: Run): number | undefined {
-    if (!stride || this.strides > 1) return undefined;
+  private outlookOf({ start, stride }: Run): Outlook | undefined {
+    if (!stride) return undefined;
+    const from = stride.step > 0 ? start : 0;
+    // A job's first stride may well be its only one. After a second, there is no telling.
+    if (this.strides > 1) return { from };
     const records = (stride.step > 0 ? this.size - start : start) / Math.abs(stride.step);
-    return records * Math.max(stride.recordBytes, BLOCK_BYTES);
+    return { from, bytes: records * Math.max(stride.recordBytes, BLOCK_BYTES) };
   }
 
   /** The run that this read continues, if any. */

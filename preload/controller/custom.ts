@@ -86,7 +86,11 @@ class CheckedPolicy implements Policy {
         Object.assign(controls.link, snapshot(pager.link));
         return accepted;
       },
-      fetchAll: () => void (isInTime() && pager.fetchAll()),
+      fetchAll: (from = 0) => {
+        if (!isInTime()) return;
+        requireRange('fetchAll', from, 0);
+        pager.fetchAll(from);
+      },
       release: (offset, length) => {
         if (!isInTime()) return;
         requireRange('release', offset, length);

@@ -76,7 +76,7 @@ export interface Controls {
    */
   fetch(offset: number, length: number, inOne?: boolean): boolean;
   /** Fetches the rest of the file in the background: to the cache if it is within the allowance, or else to disk. */
-  fetchAll(): void;
+  fetchAll(from?: number): void;
   /** Gives up the room of what has been read in a range. What is then fetched again is kept on disk. */
   release(offset: number, length: number): void;
 }

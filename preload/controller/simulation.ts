@@ -67,7 +67,10 @@ class Simulation implements Simulated {
         cacheBytes: 2 * allowance,
         allowance,
         fetch: (offset, length) => this.open < MAX_REQUESTS && this.request(file, offset, length),
-        fetchAll: () => void this.request(file, 0, size),
+        fetchAll: (from = 0) => {
+          if (from > 0) this.request(file, from, size);
+          this.request(file, 0, size);
+        },
         release: () => {},
       };
       const file: File = { size, policy: policy(size, sizes.length), controls, arrivals: new Map(), read: new Set() };

@@ -25,6 +25,8 @@ const QUICK_BY_TRIAL = 200e6;
 const ENOUGH_STALLS = 6;
 /** For one of a few inputs, it takes one for each so many bytes; and two, unless all of them together are no more. */
 const BYTES_A_STALL = 8192 * KiB;
+/** A stride that would end within so many times a copy of what is ahead of it is not worth the copy's bytes. */
+const SPARING = 1.5;
 /** In round trips. A longer wait is a hiccup, and no reason to fetch a whole file. */
 const SLOWEST_STALL = 4;
 /** Passing a miss to the pager and back wakes two processes, which the wait that we hear of leaves out. */
@@ -39,6 +41,14 @@ const SHORTEST_TRIAL_SECONDS = 0.004;
 /** The most that trials on a long link can show, and the most by which one can raise what an earlier one showed. */
 const [HIGHEST_TRIAL_BANDWIDTH, GREATEST_TRIAL_GAIN] = [1.5e9, 4];
 
+/** What a stride has yet to read. */
+export interface Outlook {
+  /** Where a copy should begin, so as to be of use at once. */
+  from: number;
+  /** Only if the job is likely to end with this stride. */
+  bytes?: number;
+}
+
 export class StallAccount {
   private readonly size: number;
   private readonly leastStalls: number;
@@ -50,7 +60,7 @@ export class StallAccount {
    */
   private readonly busy = { seconds: 0, bytes: 0, roundTrips: 0 };
   private transfersSinceWait = 0;
-  private bytesLeft?: number;
+  private outlook?: Outlook;
   private fetched = 0;
   private trials = 0;
   private hasTriedEarly = false;
@@ -65,13 +75,10 @@ export class StallAccount {
     this.leastStalls = fileCount <= FEW_INPUTS ? clamp(size / BYTES_A_STALL, fewest, ENOUGH_STALLS) : ENOUGH_STALLS;
   }
 
-  /**
-   * For a read that has to wait. If it `isExcused`, the wait is not counted. `bytesLeft` is what the job seems to have
-   * yet to fetch, where that can be told.
-   */
-  onWait({ offset, outcome }: Read, isExcused: boolean, pager: Controls, bytesLeft?: number): void {
+  /** For a read that has to wait. If it `isExcused`, the wait is not counted. */
+  onWait({ offset, outcome }: Read, isExcused: boolean, pager: Controls, outlook?: Outlook): void {
     this.outcome = isExcused ? undefined : outcome;
-    this.bytesLeft = bytesLeft;
+    this.outlook = outlook;
     if (isExcused) return;
     const { link } = pager;
     this.undecided = link.isMeasured ? undefined : pager;
@@ -80,7 +87,7 @@ export class StallAccount {
     // A trial comes sooner if it is likely to show that the whole file is worth having at the next stall.
     const isNearlyWorthIt = this.roundTripsLost + 1 >= this.leastStalls && this.wouldSoonPay(link, LIKELY_BANDWIDTH);
 
-    if (this.isWorthIt(link)) pager.fetchAll();
+    if (this.isWorthIt(link)) pager.fetchAll(outlook?.from);
     else if (this.isTrialDue(link) && (outcome === 'miss' || isNearlyWorthIt)) {
       if (this.fetchTrial(offset, 2, pager)) this.trials++;
     } else if (outcome === 'miss' && isNearlyWorthIt && !link.isMeasured)
@@ -108,7 +115,8 @@ export class StallAccount {
       if (this.outcome === 'late' && seconds < 2 * latency) this.busy.roundTrips += counted / latency;
     }
     // The reader is past a trial's first block, and at its next miss, before the trial's last has come.
-    if (this.outcome && this.undecided && this.isWorthIt(this.undecided.link)) this.undecided.fetchAll();
+    if (this.outcome && this.undecided && this.isWorthIt(this.undecided.link))
+      this.undecided.fetchAll(this.outlook?.from);
   }
 
   private isWorthIt(link: Link): boolean {
@@ -134,7 +142,8 @@ export class StallAccount {
 
   private endsBeforeCopy(bandwidth: number): boolean {
     const { seconds, bytes } = this.busy;
-    return this.bytesLeft !== undefined && this.bytesLeft * seconds < (bytes * this.size) / bandwidth;
+    const { bytes: bytesLeft, from = 0 } = this.outlook ?? {};
+    return bytesLeft !== undefined && bytesLeft * seconds < (bytes * (this.size - from) * SPARING) / bandwidth;
   }
 
   /** With the wait that has begun: a miss is sure to take a round trip. */

@@ -26,10 +26,19 @@ export class Filler {
     this.disk = disk;
   }
 
-  /** In the `background`, it leaves room on the link for waiting readers. */
-  async fill(input: Input, start: number, end: number, background = false): Promise<void> {
+  async fill(input: Input, start: number, end: number): Promise<void> {
+    await this.fillCells(input, [...spans(start, Math.min(end, input.local().kept), CELL_BYTES)], false);
+  }
+
+  /** All of the file, from about `from` on and then its start. It leaves room on the link for waiting readers. */
+  async fillInBackground(input: Input, from: number): Promise<void> {
+    const cells = [...spans(0, Math.min(input.size, input.local().kept), CELL_BYTES)];
+    const first = Math.floor(from / CELL_BYTES);
+    await this.fillCells(input, [...cells.slice(first), ...cells.slice(0, first)], true);
+  }
+
+  private async fillCells(input: Input, cells: Span[], background: boolean): Promise<void> {
     const overlay = input.local();
-    const cells = [...spans(start, Math.min(end, overlay.kept), CELL_BYTES)];
     let needed = 0;
     for (const { offset, length } of cells)
       for (const gap of overlay.missing(offset, offset + length)) needed += gap.length;

@@ -238,7 +238,7 @@ export class Reads {
         return allowance();
       },
       fetch: (offset, length, inOne = false) => this.fetch(input, offset, length, inOne),
-      fetchAll: () => this.fetchAll(input),
+      fetchAll: (from = 0) => this.fetchAll(input, from),
       release: (offset, length) => this.release(input, offset, length),
     };
   }
@@ -265,9 +265,9 @@ export class Reads {
     return inOne ? loader.loadAcross(input, first, end, urgent) : loader.load(input, first, end, urgent);
   }
 
-  private fetchAll(input: Input): void {
+  private fetchAll(input: Input, from: number): void {
     this.beforeGuess(input);
-    this.wholeFiles.fetch(input, this.allowance(), this.neededBlock >= 0);
+    this.wholeFiles.fetch(input, clamp(from, 0, input.size), this.allowance(), this.neededBlock >= 0);
   }
 
   private beforeGuess(input: Input): void {

@@ -21,25 +21,28 @@ export interface WholeFileParts {
 export class WholeFiles {
   private readonly parts: WholeFileParts;
   private readonly places = new Map<Input, 'cache' | 'disk'>();
-  /** For files on their way to the cache: the first block that has not been asked for. */
-  private readonly cursors = new Map<Input, number>();
+  /** For files on their way to the cache: the next block to ask for, and how many have been asked for. */
+  private readonly cursors = new Map<Input, { next: number; asked: number }>();
 
   constructor(parts: WholeFileParts) {
     this.parts = parts;
   }
 
-  /** `room` is the file's share of the cache. `isMiss` says whether the read that led to this lacked a block. */
-  fetch(input: Input, room: number, isMiss: boolean): void {
+  /**
+   * Starts at `from`, and goes round. `room` is the file's share of the cache. `isMiss` says whether the read that led to
+   * this lacked a block.
+   */
+  fetch(input: Input, from: number, room: number, isMiss: boolean): void {
     const place = this.places.get(input);
     const wasEvicted = place === 'cache' && !this.cursors.has(input) && isMiss;
     if (!place && input.size <= room) {
       this.places.set(input, 'cache');
-      this.cursors.set(input, 0);
+      this.cursors.set(input, { next: Math.floor(from / BLOCK_BYTES), asked: 0 });
     } else if (!place || wasEvicted) {
       this.places.set(input, 'disk');
       const { disk, filler } = this.parts;
       // If this fails, a read that needs the bytes will meet the failure itself.
-      if (disk.canSpare(input.missingBytes)) filler.fill(input, 0, input.size, true).catch(() => {});
+      if (disk.canSpare(input.missingBytes)) filler.fillInBackground(input, from).catch(() => {});
     }
     this.goOn();
   }
@@ -50,13 +53,14 @@ export class WholeFiles {
       const link = this.parts.transfers.link(input.source.remote);
       const end = input.real ? 0 : Math.ceil(input.size / BLOCK_BYTES);
       const step = Math.ceil(Math.min(pipeBytes(link) / REQUESTS_AT_ONCE, input.size / FEWEST_REQUESTS) / BLOCK_BYTES);
-      let next = cursor;
-      while (next < end && link.inFlight < pipeBytes(link)) {
-        if (!this.parts.loader.loadAcross(input, next, Math.min(next + step, end))) break;
-        next += step;
+      while (cursor.asked < end && link.inFlight < pipeBytes(link)) {
+        if (cursor.next >= end) cursor.next = 0;
+        const count = Math.min(step, end - cursor.next, end - cursor.asked);
+        if (!this.parts.loader.loadAcross(input, cursor.next, cursor.next + count)) break;
+        cursor.next += count;
+        cursor.asked += count;
       }
-      if (next < end) this.cursors.set(input, next);
-      else this.cursors.delete(input);
+      if (cursor.asked >= end) this.cursors.delete(input);
     }
   }
 }

@@ -64,6 +64,7 @@ test.each([
   ['() => ({ onRead(_, pager) { pager.fetch(NaN, 1); } })', /fetch\(NaN, 1\) is not a range/],
   ["() => ({ onRead(_, pager) { pager.fetch('0', -1); } })", /fetch\('0', -1\) is not a range/],
   ['() => ({ onRead(_, pager) { pager.release(0); } })', /release\(0, undefined\) is not a range/],
+  ['() => ({ onRead(_, pager) { pager.fetchAll(NaN); } })', /fetchAll\(NaN, 0\) is not a range/],
   ['() => ({ onRead() {}, onStall() { throw new Error("oops"); } })', /onStall: oops/],
   ['() => ({ onRead(_, pager) { this.kept = pager; }, onTransfer() { this.kept.fetchAll(); } })', /only during onRead/],
 ])('the policy %s is reported once', async (factory, complaint) => {

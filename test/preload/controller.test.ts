@@ -210,17 +210,19 @@ test('a trial that ends just after the next miss still brings in a small file', 
 });
 
 describe('small records that come as fast as 32 connections allow', () => {
+  let copiedFrom: number | undefined;
+
   /** Gives the seconds until the whole file is asked for. No wait is long, and only a trial shows the link's rate. */
   function secondsUntilWholeFile(size, waitEvery, rowBytes, columns = 1) {
     const policy = policyNamed('adaptive')(size, 1);
     const step = 0.021 / 32;
     const link = { latency: 0.02, bandwidth: (16 * KiB) / step, isMeasured: true, inFlight: 0 };
-    let isWhole = false;
+    copiedFrom = undefined;
     const fetch = (_, length, inOne) => {
       if (inOne && length > 512 * KiB) link.bandwidth = 125e6;
       return true;
     };
-    const pager = { link, allowance: 128 * MiB, fetch, fetchAll: () => (isWhole = true) };
+    const pager = { link, allowance: 128 * MiB, fetch, fetchAll: (from = 0) => (copiedFrom = from) };
     const rows = size / rowBytes;
     for (let record = 0; record < rows * columns; record++) {
       const outcome = record % waitEvery === 0 ? 'late' : 'hit';
@@ -228,7 +230,7 @@ describe('small records that come as fast as 32 connections allow', () => {
       policy.onRead({ offset, length: 4 * KiB, outcome }, pager);
       if (outcome === 'late') policy.onStall({ seconds: step, received: 16 * KiB }, link);
       policy.onTransfer({ length: 16 * KiB, seconds: 0.021, busySeconds: step }, link);
-      if (isWhole) return record * step;
+      if (copiedFrom !== undefined) return record * step;
     }
   }
 
@@ -238,6 +240,12 @@ describe('small records that come as fast as 32 connections allow', () => {
 
   test('do not in a single pass that would end before the copy', () =>
     expect(secondsUntilWholeFile(SIZE, 10, 64 * KiB)).toBeUndefined());
+
+  test('do in a single pass that a copy of what lies ahead would overtake, starting at the reader', () => {
+    const seconds = secondsUntilWholeFile(SIZE, 10, 40 * KiB);
+    expect(seconds).toBeLessThan(SIZE / 125e6);
+    expect(copiedFrom).toBe(Math.round(seconds / (0.021 / 32)) * 40 * KiB);
+  });
 
   test('do not if the reader is seldom ahead of them', () =>
     expect(secondsUntilWholeFile(SIZE, 500, 256 * KiB, 16)).toBeUndefined());

@@ -1,5 +1,5 @@
 /** A policy that asks for the whole file at every read but a hit, as `adaptive` does once it has lost enough time. */
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { deskWith, md5, noise } from '../jobs.ts';
@@ -43,6 +43,31 @@ test('one that has been pushed out of the cache goes to disk, even the parts tha
   const { stdout, stats } = await run('16M', `md5sum data; cat other >/dev/null; ${again}`);
   expect(stdout).toBe(SUM);
   expect(stats.diskBytes).toBeGreaterThanOrEqual(data.length + other.length - MiB);
+});
+
+test.each([
+  ['16M', 5 * MiB + 1],
+  ['16M', data.length],
+  ['16M', -1],
+  ['1M', 5 * MiB + 1],
+  ['1M', 1e15],
+])('with a cache of %s, one that is fetched from %d on goes round to its start', async (cache, from) => {
+  const { desk } = await deskWith({ data });
+  const [policy, trace] = [join(desk.root, 'round.mjs'), join(desk.root, 'trace')];
+  writeFileSync(policy, `export default () => ({ onRead: (_, pager) => pager.fetchAll(${from}) });`);
+  const { stdout } = await desk.run(
+    ['-i', 'data', '--policy', policy, '--cache', cache, '--trace', trace],
+    'md5sum data',
+  );
+  expect(stdout).toBe(SUM);
+  const ahead = readFileSync(trace, 'utf8')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line))
+    .filter(({ event, length }) => event === 'fetch' && length > 32 * 1024)
+    .sort((one, other) => one.at - other.at);
+  expect(ahead[0].offset >= 4 * MiB).toBe(from === 5 * MiB + 1 || from === 1e15);
+  expect(ahead.some(({ offset }) => offset < 4 * MiB)).toBe(true);
 });
 
 test('a range that is asked for in one request brings the blocks in its middle again, and keeps what the job wrote there', async () => {
