@@ -23,8 +23,14 @@ test('the four experiments run in every set-up', async () => {
     ),
   );
   expect(rows.slice(5, 8)).toMatchObject(Array(3).fill({ bytesMoved: 8 * MiB }));
-  expect(rows.at(-1).bytesMoved).toBeLessThan(MiB);
   expect(bench.result('read-speed.svg')).toContain('link: 1 Gbit/s at 20 ms');
+});
+
+test('a look-up moves little of a B+ tree that is too large to be worth fetching whole', async () => {
+  need('curl');
+  const rows = await rowsOf(new Bench(), 'read-speed', '--quick', '--size', '512M', '--only', 'btree');
+  expect(rows.map(({ setup }) => setup)).toEqual(['local', 'copy', 'remote', 'pilot']);
+  for (const { bytesMoved } of rows.slice(2)) expect(bytesMoved).toBeLessThan(MiB);
 });
 
 test('they run against a server that is already there', async () => {
