@@ -53,14 +53,14 @@ export function readSpeed(words: string[], options: LinkOptions & { input?: stri
   const link = linkOf(options);
   const settings = { ...options, link, size: sizeOf(options, link, 1e9) };
   if (words.length > 0) {
-    if (options.input && options.only)
-      throw new MigError('usage', '--only picks among the four experiments, so it cannot go with a command');
-    if (options.input)
-      return conduct('command', options, (lab) => measureCommand(lab, words, options.input ?? [], settings));
-    throw new MigError(
-      'usage',
-      `"${words[0]}" is not an experiment. To measure it as a command, give its --input files`,
-    );
+    const { input, only } = options;
+    if (!input)
+      throw new MigError(
+        'usage',
+        `"${words[0]}" is not an experiment. To measure it as a command, give its --input files`,
+      );
+    if (only) throw new MigError('usage', '--only picks among the four experiments, so it cannot go with a command');
+    return conduct('command', options, (lab) => measureCommand(lab, words, input, settings));
   }
   if (options.input) throw new MigError('usage', '--input needs a command to read it, after --');
   return conduct('read-speed', options, (lab) => measureReadSpeed(lab, settings));

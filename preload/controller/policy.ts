@@ -75,7 +75,10 @@ export interface Controls {
    * `inOne` makes it one request, even if some blocks in the middle so come again.
    */
   fetch(offset: number, length: number, inOne?: boolean): boolean;
-  /** Fetches the rest of the file in the background: to the cache if it is within the allowance, or else to disk. */
+  /**
+   * Fetches the rest of the file in the background: to the cache if it is within the allowance, or else to disk.
+   * It starts near `from`, and goes round.
+   */
   fetchAll(from?: number): void;
   /** Gives up the room of what has been read in a range. What is then fetched again is kept on disk. */
   release(offset: number, length: number): void;

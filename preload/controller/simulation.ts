@@ -68,7 +68,7 @@ class Simulation implements Simulated {
         allowance,
         fetch: (offset, length) => this.open < MAX_REQUESTS && this.request(file, offset, length),
         fetchAll: (from = 0) => {
-          if (from > 0) this.request(file, from, size);
+          this.request(file, from, size);
           this.request(file, 0, size);
         },
         release: () => {},
