@@ -62,7 +62,7 @@ describe('as for a local file', () => {
       ['program', 'libanswer.so'].map((name) => [`data/${name}`, readFileSync(join(folder, name))]),
     );
     const { stats, desk } = await expectSameAsLocal('env -i data/program', { files });
-    expect(stats.bytesFetched).toBeLessThan(stats.inputBytes / 10);
+    expect(stats.bytesFetched).toBeLessThan(100_000);
     expect(desk.leftovers()).toEqual([]);
   });
 });
